@@ -1,0 +1,87 @@
+"""The device and number format to work in, and networks made ready for them."""
+
+import ctypes
+import platform
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from .errors import InputError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    dtype: torch.dtype
+
+    def __str__(self) -> str:
+        precision = str(self.dtype).removeprefix("torch.")
+        if self.device.type == "cuda":
+            return f"{torch.cuda.get_device_name(self.device)}, {precision}"
+        return f"{self.device.type}, {torch.get_num_threads()} threads, {precision}"
+
+    def voxels_per_second(self, timed: bool) -> float:
+        """Roughly how many patch voxels' worth of self-training steps this hardware takes a second.
+
+        It is a rule and no measurement, so the same command always makes the same plan. A budget in
+        steps gives the same plan on every CPU.
+        """
+        if self.device.type == "cuda":
+            return 2e7
+        if not timed:
+            return 3.5e5
+        return (2e5 if self.dtype == torch.bfloat16 else 1e5) * min(torch.get_num_threads(), 16) ** 0.8
+
+    def adopt(self, network: nn.Module, spatial_dims: int) -> nn.Module:
+        """Move `network` to the device, in the layout and with the kernels that are fastest there."""
+        from .networks.cpu_layers import use_cpu_layers
+
+        network.to(self.device)
+        for parameter in network.parameters():
+            if parameter.ndim == spatial_dims + 2:
+                parameter.data = _channels_last(parameter.data)
+        if self.device.type == "cpu":
+            use_cpu_layers(network)
+        torch.backends.cudnn.benchmark = True
+        return network
+
+    def forward(self, network: nn.Module, images: Tensor) -> Tensor:
+        """The network's logits in float32, computed in mixed precision."""
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            logits = network(_channels_last(images))
+        return logits.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    # `contiguous` would leave a one-channel tensor's strides ambiguous, and the network then runs slowly.
+    layout = torch.channels_last_3d if x.ndim == 5 else torch.channels_last
+    return torch.empty_like(x, memory_format=layout).copy_(x)
+
+
+def find_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
+    """A CUDA GPU if there is one, and a 16-bit format only where the processor computes in it."""
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        found = torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"device {device!r} cannot be used ({reason}). Try --device cpu.") from error
+    if precision == "auto":
+        precision = "float32"
+        if found.type == "cuda":
+            precision = "bfloat16" if torch.cuda.get_device_capability(found)[0] >= 8 else "float16"
+        elif found.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16"))):
+            precision = "bfloat16"
+    return Hardware(found, getattr(torch, precision))
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed activations, where it would return them and fault every page in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
