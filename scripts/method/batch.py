@@ -1,0 +1,53 @@
+"""Crops with their labels, and where each voxel's label came from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+IGNORED, REAL, PSEUDO = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Tensors of shape (sample, channel, *space), in 2D or 3D.
+
+    `source` is pasted along with `image` and `label`, so after any pasting it is the paper's `Mask`.
+    """
+
+    image: Tensor
+    label: Tensor  # class indices, uint8, one channel
+    source: Tensor  # REAL, PSEUDO or IGNORED, uint8, one channel
+    soft: Tensor | None = None  # class probabilities of the unlabelled samples, for losses that want them
+    restore: Callable[[Tensor], Tensor] = lambda logits: logits  # brings predictions into line with `label`
+
+    @classmethod
+    def of(cls, image: Tensor, label: Tensor, source: int) -> Self:
+        label = label.to(torch.uint8)
+        return cls(image, label, torch.full_like(label, source))
+
+    def tensors(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.image, self.label, self.source
+
+    def halves(self) -> tuple["Batch", "Batch"]:
+        first, second = zip(*(tensor.chunk(2) for tensor in self.tensors()), strict=True)
+        return Batch(*first), Batch(*second)  # type: ignore[arg-type]
+
+
+def join(first: Batch, second: Batch) -> Batch:
+    image, label, source = (torch.cat(pair) for pair in zip(first.tensors(), second.tensors(), strict=True))
+    return Batch(image, label, source, second.soft)
+
+
+def paste(outer: Batch, inner: Batch, mask: Tensor) -> Batch:
+    """`outer * mask + inner * (1 - mask)`, for images, labels and sources alike."""
+    pairs = zip(outer.tensors(), inner.tensors(), strict=True)
+    image, label, source = (torch.where(mask, a, b) for a, b in pairs)
+    return Batch(image, label, source)
+
+
+def swap(a: Batch, b: Batch, mask: Tensor) -> tuple[Batch, Batch]:
+    """`a` and `b` after exchanging the region where `mask` is false."""
+    return paste(a, b, mask), paste(b, a, mask)

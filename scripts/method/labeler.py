@@ -1,0 +1,71 @@
+"""Step 1 of self-training: from unlabelled crops to pseudo-labelled ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+
+from .batch import Batch
+from .components import keep_largest
+from .ensembles import Ensemble, Votes
+from .teachers import Teachers
+
+
+def disagreement(first: Tensor, second: Tensor) -> Tensor:
+    """Per sample, the mean over voxels of half the L1 distance between the class probabilities."""
+    return (first - second).abs_().flatten(1).mean(1) * (first.shape[1] / 2)
+
+
+class PseudoLabeler(nn.Module):
+    """Asks the teachers, applies the ensemble, and keeps the largest piece of the `one_piece` classes.
+
+    A sample is hard when the teachers' disagreement passes `threshold`. With no threshold given it
+    follows the running median of the disagreement, so that both of SSE's rules stay in use.
+    """
+
+    threshold: Tensor
+
+    def __init__(
+        self,
+        teachers: Teachers,
+        ensemble: Ensemble,
+        threshold: float | None = None,
+        one_piece: Sequence[int] = (),
+        momentum: float = 0.05,
+    ) -> None:
+        super().__init__()
+        self.teachers, self.ensemble, self.one_piece = teachers, ensemble, one_piece
+        self.momentum = momentum if threshold is None else 0.0
+        self.register_buffer("threshold", torch.tensor(float("nan") if threshold is None else threshold))
+
+    @torch.no_grad()
+    def forward(
+        self, images: Tensor, labeled: Batch, student: nn.Module, path: int, progress: float, rng: Generator
+    ) -> tuple[Batch, dict[str, Tensor]]:
+        """The pseudo-labelled crops, and figures to log."""
+        probabilities = self.teachers.predict(images)
+        distance = disagreement(probabilities[0], probabilities[-1])
+        median = distance.quantile(0.5)
+        self.threshold = torch.where(self.threshold.isnan(), median, self.threshold).lerp(
+            median, self.momentum
+        )
+        hard = distance > self.threshold
+
+        def ask_student(x: Tensor) -> Tensor:
+            return self.teachers.run(student, x).softmax(1)
+
+        votes = Votes(
+            images, probabilities, hard, path, progress, labeled, ask_student, self.teachers.predict, rng
+        )
+        batch = self.ensemble(votes)
+        if self.one_piece and batch.soft is None:
+            pieces = [keep_largest(label, self.one_piece) for label in batch.label[:, 0].cpu().numpy()]
+            batch = replace(batch, label=torch.from_numpy(np.stack(pieces)[:, None]).to(images.device))
+        return batch, {
+            "disagreement": distance.mean(),
+            "hard_share": hard.float().mean(),
+            "threshold": self.threshold,
+        }

@@ -1,0 +1,83 @@
+"""Losses over the regions of a mixed batch."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .batch import PSEUDO, REAL, Batch
+
+SMOOTHING = 1e-5
+
+
+def ramp_up(progress: float) -> float:
+    """The Gaussian ramp of Mean Teacher, which rises to 1 at the end of training."""
+    return math.exp(-5 * (1 - progress) ** 2)
+
+
+@dataclass
+class DiceCrossEntropy:
+    """`Lseg`, (Dice + cross-entropy) / 2, within regions. An empty region costs nothing.
+
+    Dice is taken per sample and class, background included, unless `pooled` over the samples.
+    `squared` squares the terms of its denominator.
+    """
+
+    squared: bool = False
+    pooled: bool = False
+
+    def __call__(self, logits: Tensor, label: Tensor, regions: list[Tensor], groups: int = 1) -> list[Tensor]:
+        """For each region, the sum of the losses of the batch's `groups` equal parts."""
+        logs = logits.flatten(2).log_softmax(1)
+        probabilities = logs.exp()
+        classes = torch.arange(logs.shape[1], dtype=label.dtype, device=label.device)
+        truth = (label.flatten(2) == classes[:, None]).to(logs.dtype)
+        overlap, surprise = probabilities * truth, -(logs * truth).sum(1, keepdim=True)
+        size = (probabilities.square() if self.squared else probabilities) + truth
+
+        def loss(region: Tensor) -> Tensor:
+            def total(x: Tensor, pooled: bool) -> Tensor:
+                sums = (x * region).sum(2).unflatten(0, (groups, -1))
+                return sums.sum(1, keepdim=True) if pooled else sums
+
+            dice = (2 * total(overlap, self.pooled) + SMOOTHING) / (total(size, self.pooled) + SMOOTHING)
+            entropy = total(surprise, True) / total(region, True).clamp(min=1)
+            return (1 - dice.mean((1, 2)) + entropy.flatten()).sum() / 2
+
+        return [loss(region.flatten(2).to(logs.dtype)) for region in regions]
+
+    def supervised(self, logits: Tensor, batch: Batch) -> Tensor:
+        return self(logits, batch.label, [batch.source == REAL])[0]
+
+
+@dataclass
+class MaskedLoss:
+    """Equations 13 to 15: for X1 and for X2, `Lseg(real region) + alpha * Lseg(pseudo region)`."""
+
+    segmentation: DiceCrossEntropy
+    alpha: float = 0.5
+
+    def __call__(self, logits: Tensor, batch: Batch, progress: float) -> Tensor:
+        regions = [batch.source == REAL, batch.source == PSEUDO]
+        real, pseudo = self.segmentation(logits, batch.label, regions, groups=2)
+        return real + self.alpha * pseudo
+
+
+@dataclass
+class ConsistencyLoss:
+    """`Lseg` on the labelled crops, plus a rising share of the squared distance to soft targets."""
+
+    segmentation: DiceCrossEntropy
+    weight: float = 0.1
+
+    def __call__(self, logits: Tensor, batch: Batch, progress: float) -> Tensor:
+        if batch.soft is None:
+            raise ValueError("ConsistencyLoss needs an ensemble with soft targets, and the SideBySide mixer.")
+        (labeled, unlabeled), (on_labeled, on_unlabeled) = batch.halves(), logits.chunk(2)
+        trusted = unlabeled.source == PSEUDO
+        distance = (on_unlabeled.softmax(1) - batch.soft).square().mean(1, keepdim=True)
+        consistency = (distance * trusted).sum() / trusted.sum().clamp(min=1)
+        return (
+            self.segmentation.supervised(on_labeled, labeled) + self.weight * ramp_up(progress) * consistency
+        )

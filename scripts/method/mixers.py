@@ -1,0 +1,92 @@
+"""Mixers turn labelled and pseudo-labelled crops into the student's batch: X1's samples, then X2's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from .batch import PSEUDO, REAL, Batch, join, paste, swap
+from .paths import A
+
+Mask = Callable[[Tensor, Generator], Tensor]
+Mixer = Callable[[Batch, Batch, int, Generator], Batch]
+
+
+@dataclass
+class CopyPaste:
+    """Pre-training: `a * M + b * (1 - M)` over the two halves of a labelled batch.
+
+    `both_ways` adds `b * M + a * (1 - M)`, so that no voxel of the batch goes unused.
+    With no mask, the batch is left as it is.
+    """
+
+    mask: Mask | None
+    both_ways: bool = False
+
+    def __call__(self, labeled: Batch, rng: Generator) -> Batch:
+        if self.mask is None:
+            return labeled
+        (a, b), mask = labeled.halves(), self.mask(labeled.image, rng)
+        return join(*swap(a, b, mask)) if self.both_ways else paste(a, b, mask)
+
+
+@dataclass
+class DoubleCopyPaste:
+    """Equations 1 to 12. A paste without a mask is skipped: BCP has no `first`.
+
+    `flag_first=False` weighs the loss by the second mask alone, as if the first paste moved no label.
+    """
+
+    first: Mask | None
+    second: Mask | None
+    flag_first: bool = True
+
+    def __call__(self, labeled: Batch, unlabeled: Batch, path: int, rng: Generator) -> Batch:
+        (la, lb), (ua, ub) = labeled.halves(), unlabeled.halves()
+        if self.first is not None:
+            mask = self.first(labeled.image, rng)
+            if path == A:
+                la, ua = self._first_paste(la, ua, mask)
+            else:
+                lb, ub = self._first_paste(lb, ub, mask)
+        if self.second is None:
+            return join(join(la, lb), join(ua, ub))
+        mask = self.second(labeled.image, rng)
+        return join(paste(la, ub, mask), paste(ua, lb, mask))
+
+    def _first_paste(self, labeled: Batch, unlabeled: Batch, mask: Tensor) -> tuple[Batch, Batch]:
+        a, b = swap(labeled, unlabeled, mask)
+        if self.flag_first:
+            return a, b
+        return Batch.of(a.image, a.label, REAL), Batch.of(b.image, b.label, PSEUDO)
+
+
+class SideBySide:
+    """No mixing: the labelled crops, then the unlabelled."""
+
+    def __call__(self, labeled: Batch, unlabeled: Batch, path: int, rng: Generator) -> Batch:
+        return join(labeled, unlabeled)
+
+
+@dataclass
+class TileShuffle:
+    """FG-CutMix: each tile of a grid is dealt out among the samples, and put back in the prediction."""
+
+    tiles: int = 4
+
+    def __call__(self, labeled: Batch, unlabeled: Batch, path: int, rng: Generator) -> Batch:
+        batch = join(labeled, unlabeled)
+        samples, _, *shape = batch.image.shape
+        draws = torch.from_numpy(rng.random((samples, 1, *[self.tiles] * len(shape)))).to(batch.image.device)
+        dealt = draws.argsort(0)
+
+        def move(x: Tensor, origin: Tensor) -> Tensor:
+            for axis, length in enumerate(shape, 2):
+                origin = origin.index_select(
+                    axis, torch.arange(length, device=x.device) * self.tiles // length
+                )
+            return x.gather(0, origin.expand_as(x))
+
+        return replace(batch, image=move(batch.image, dealt), restore=lambda x: move(x, dealt.argsort(0)))

@@ -1,0 +1,59 @@
+"""Teachers: exponential moving averages of the student."""
+
+from collections.abc import Callable
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+Forward = Callable[[nn.Module, Tensor], Tensor]
+
+
+class Teachers(nn.Module):
+    """One teacher or two. They run in train mode, with batch statistics and dropout.
+
+    Args:
+        forward: runs a network on images and returns float32 logits.
+        concurrent: move every teacher at each step, not only the path's.
+        average_buffers: average the norms' running statistics as well as the parameters.
+        warm_up: use a plain mean of the students so far until `decay` is the shorter memory.
+        noise: standard deviation of the noise, clipped at two, added to the teachers' input.
+    """
+
+    def __init__(
+        self,
+        student: nn.Module,
+        forward: Forward,
+        count: int = 2,
+        decay: float = 0.99,
+        concurrent: bool = False,
+        average_buffers: bool = False,
+        warm_up: bool = False,
+        noise: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(deepcopy(student).requires_grad_(False).train() for _ in range(count))
+        self.run, self.decay, self.concurrent = forward, decay, concurrent
+        self.average_buffers, self.warm_up, self.noise = average_buffers, warm_up, noise
+
+    def start_from(self, student: nn.Module) -> None:
+        for teacher in self.networks:
+            teacher.load_state_dict(student.state_dict())
+
+    @torch.no_grad()
+    def predict(self, images: Tensor) -> list[Tensor]:
+        """Each teacher's class probabilities."""
+        if self.noise:
+            images = images + self.noise * torch.randn_like(images).clamp_(-2, 2)
+        return [self.run(teacher, images).softmax(1) for teacher in self.networks]
+
+    @torch.no_grad()
+    def update(self, student: nn.Module, path: int, step: int) -> None:
+        """Equations 16 and 17: teacher 1 follows the student after path A, teacher 2 after path B."""
+        decay = min(self.decay, step / (step + 1)) if self.warm_up else self.decay
+        for teacher in self.networks if self.concurrent else [self.networks[path % len(self.networks)]]:
+            torch._foreach_lerp_(self._averaged(teacher), self._averaged(student), 1 - decay)
+
+    def _averaged(self, network: nn.Module) -> list[Tensor]:
+        buffers = network.buffers() if self.average_buffers else ()
+        return [*network.parameters(), *(buffer for buffer in buffers if buffer.is_floating_point())]
