@@ -1,0 +1,1 @@
+"""From files to batches: find cases, read them, check them, plan, cache, sample and augment."""

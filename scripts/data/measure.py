@@ -1,0 +1,113 @@
+"""The measurements of an image or a label that the plan is made from. All are in canonical axes."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ..method.components import pieces
+from .cases import label_values, to_indices
+from .volume import Volume
+
+THUMBNAIL = 12  # voxels a side
+SAMPLES = 200_000  # voxels that stand for a scan's intensities
+
+
+@dataclass(frozen=True)
+class ImageFacts:
+    shape: np.ndarray
+    spacing: np.ndarray | None
+    coarseness: np.ndarray  # per axis: the distance between slices, as the content shows it, in finest steps
+    low: np.ndarray  # per channel: the 0.5th percentile
+    high: np.ndarray  # per channel: the 99.5th
+    not_finite: int
+    thumbnail: np.ndarray  # the first channel, with zero mean and unit length
+
+    @property
+    def channels(self) -> int:
+        return len(self.low)
+
+
+@dataclass(frozen=True)
+class Structure:
+    voxels: int
+    largest_piece: int
+    faces: np.ndarray  # per axis: voxel faces on its surface
+    profiles: np.ndarray  # per axis: its voxels in THUMBNAIL equal bins of the scan
+
+
+@dataclass(frozen=True)
+class LabelFacts:
+    structures: dict[int, Structure]
+    names: dict[int, str]
+    extent: np.ndarray  # of the box around all foreground, in voxels
+    low: np.ndarray  # per channel: the 0.5th percentile of the image within the foreground
+    high: np.ndarray
+
+
+def finite_sample(channel: np.ndarray) -> np.ndarray:
+    """An even spread of the channel's finite voxels: all of them if they are few."""
+    step = max(1, int((channel.size / SAMPLES) ** (1 / channel.ndim)))
+    sample = channel[(slice(None, None, step),) * channel.ndim].astype(np.float32).ravel()
+    sample = sample[np.isfinite(sample)]
+    return sample if sample.size else np.zeros(1, np.float32)
+
+
+def _limits(channels: np.ndarray) -> np.ndarray:
+    return np.transpose([np.percentile(finite_sample(channel), (0.5, 99.5)) for channel in channels])
+
+
+def measure_image(image: Volume) -> ImageFacts:
+    low, high = _limits(image.data)
+    not_finite = int(np.count_nonzero(~np.isfinite(image.data))) if image.data.dtype.kind == "f" else 0
+
+    def tame(voxels: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(voxels.astype(np.float32), nan=low[0]).clip(low[0], high[0])
+
+    picks = [((np.arange(3 * THUMBNAIL) + 0.5) * n / (3 * THUMBNAIL)).astype(int) for n in image.shape]
+    thumbnail = tame(image.data[0][np.ix_(*picks)]).reshape((THUMBNAIL, 3) * 3).mean((1, 3, 5), np.float64)
+    thumbnail -= thumbnail.mean()
+    thumbnail /= np.linalg.norm(thumbnail) or 1
+    coarseness = np.ones(3)
+    if image.spacing is None:
+        coarseness = _coarseness(
+            tame(image.data[0][tuple(slice(max(0, n // 2 - 48), n // 2 + 48) for n in image.shape)])
+        )
+    return ImageFacts(
+        np.array(image.shape), image.spacing, coarseness, low, high, not_finite, thumbnail.astype(np.float32)
+    )
+
+
+def _coarseness(block: np.ndarray) -> np.ndarray:
+    """How many steps along the smoothest axis change the image as much as one step along each axis."""
+
+    def change(axis: int, lag: int) -> float:
+        moved = np.moveaxis(block, axis, 0)
+        return float(np.abs(moved[lag:] - moved[:-lag]).mean())
+
+    steps = [change(axis, 1) for axis in range(3)]
+    finest = int(np.argmin(steps))
+    lags = [lag for lag in (1, 2, 3, 4, 6, 8) if lag < block.shape[finest]]
+    return np.interp(steps, np.maximum.accumulate([change(finest, lag) for lag in lags]), lags)
+
+
+def measure_label(label: np.ndarray, image: Volume, segments: dict[int, str], name: object) -> LabelFacts:
+    values = label_values(label, name)
+    indices = to_indices(label, values)
+    boxes, structures = ndimage.find_objects(indices), {}
+    for index, (value, box) in enumerate(zip(values, boxes, strict=True), 1):
+        mask = indices[box] == index
+        faces = [np.count_nonzero(np.diff(mask, axis=axis, prepend=False, append=False)) for axis in range(3)]
+        profiles = [
+            np.histogram((np.arange(span.start, span.stop) + 0.5) / n, THUMBNAIL, (0, 1), weights=counts)[0]
+            for span, n, counts in zip(box, label.shape, map(mask.sum, ((1, 2), (0, 2), (0, 1))), strict=True)
+        ]
+        sizes = pieces(mask)[1]
+        structures[value] = Structure(int(sizes.sum()), int(sizes.max()), np.array(faces), np.array(profiles))
+    extent = [
+        max(b[axis].stop for b in boxes) - min(b[axis].start for b in boxes) if boxes else 0
+        for axis in range(3)
+    ]
+    names = {value: text for value, text in segments.items() if not re.fullmatch(r"Segment_\d+", text)}
+    return LabelFacts(structures, names, np.array(extent), *_limits(image.data[:, indices > 0]))

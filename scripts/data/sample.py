@@ -1,0 +1,147 @@
+"""Where to crop: around the labels' foreground, and around what the teachers find in unlabelled scans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from .cache import CachedVolumes
+from .volume import window
+
+POINTS_PER_CLASS = 1000
+
+
+@dataclass(frozen=True)
+class Crops:
+    image: Tensor  # (sample, channel, *space), on the host
+    label: Tensor | None
+    names: list[str]
+    indices: list[int]
+    centres: np.ndarray  # in each scan's voxels
+
+
+@dataclass(frozen=True)
+class Cropping:
+    """What to crop. A patch with two sizes is part of one slice across `slice_axis`."""
+
+    patch_size: Sequence[int]
+    slice_axis: int
+    batch_size: int
+    foreground_share: float  # how often a crop is aimed at the foreground
+
+
+class Sampler:
+    """Crops at random places."""
+
+    def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
+        self.dataset, self.cropping = dataset, cropping
+        self.axes = [
+            axis for axis in range(3) if len(cropping.patch_size) == 3 or axis != cropping.slice_axis
+        ]
+        self.patch = np.ones(3, int)
+        self.patch[self.axes] = cropping.patch_size
+
+    def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
+        """A voxel of scan `index` that is likely to be foreground, if one is known."""
+        return None
+
+    def __call__(self, rng: Generator, extra: Sequence[int] | int = 0) -> Crops:
+        """A batch of crops, with `extra` voxels on each side for a warp to draw from."""
+        scans, samples, margin = len(self.dataset), self.cropping.batch_size, np.zeros(3, int)
+        margin[self.axes] = extra
+        indices = np.resize(rng.choice(scans, min(scans, samples), replace=False), samples).tolist()
+        images, labels, centres = [], [], []
+        size = self.patch + 2 * margin
+        for index in indices:
+            image, label = self.dataset[index]
+            shape = np.array(image.shape[1:])
+            first, last = np.minimum(shape - self.patch, 0), np.maximum(shape - self.patch, 0)
+            start = rng.integers(first, last + 1)
+            if (
+                rng.random() < self.cropping.foreground_share
+                and (point := self.aim(index, shape, rng)) is not None
+            ):
+                start = np.where(shape > self.patch, np.clip(point - self.patch // 2, first, last), start)
+            centres.append(start + self.patch // 2)
+            images.append(window(image, start - margin, size))
+            if label is not None:
+                labels.append(window(label[None], start - margin, size))
+
+        def batch(arrays: list[np.ndarray]) -> Tensor:
+            return torch.from_numpy(np.stack(arrays)).reshape(len(arrays), -1, *size[self.axes])
+
+        names = [self.dataset.data[index].case.name for index in indices]
+        return Crops(batch(images), batch(labels) if labels else None, names, indices, np.array(centres))
+
+
+class LabeledSampler(Sampler):
+    """Aims at a random voxel of a random class."""
+
+    def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
+        super().__init__(dataset, cropping)
+        self.points: list[list[np.ndarray]] = []
+        self.places: list[np.ndarray] = []  # where foreground lies, as fractions of the scan
+        for index in range(len(self.dataset)):
+            label = self.dataset[index][1]
+            assert label is not None
+            voxels = np.flatnonzero(label)
+            classes = label.ravel()[voxels]
+            groups = [voxels[classes == value] for value in np.unique(classes)]
+            thinned = [group[:: len(group) // POINTS_PER_CLASS + 1] for group in groups]
+            self.points.append([np.stack(np.unravel_index(group, label.shape), 1) for group in thinned])
+            self.places += [(points + 0.5) / label.shape for points in self.points[-1]]
+
+    def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
+        return _pick(self.points[index], rng)
+
+
+def _pick(groups: Sequence[np.ndarray], rng: Generator) -> np.ndarray | None:
+    return rng.choice(groups[rng.integers(len(groups))]) if groups else None
+
+
+class UnlabeledSampler(Sampler):
+    """Aims near the richest foreground that the teachers have found in the scan.
+
+    Until they find any, it aims where the labelled scans have theirs. Crops that are not aimed keep
+    exploring, and a find fades at each visit, so an early mistake is soon replaced.
+    """
+
+    FADE = 0.8
+
+    def __init__(self, dataset: CachedVolumes, cropping: Cropping, labeled: LabeledSampler) -> None:
+        super().__init__(dataset, cropping)
+        self.places = labeled.places
+        self.finds = np.zeros((len(self.dataset), 4))  # per scan: the centre of the find, and its size
+
+    def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
+        if self.finds[index, 3] >= 1 and rng.random() < 0.75:
+            reach = np.where(self.patch > 1, self.patch / 4, shape / 2)
+            return (self.finds[index, :3] + rng.uniform(-reach, reach)).round().astype(int)
+        place = _pick(self.places, rng)
+        return None if place is None else (place * shape).astype(int)
+
+    def observe(self, crops: Crops, found: Tensor) -> None:
+        """Note the foreground `found` in `crops`, given in the crops' own orientation."""
+        if not self.cropping.foreground_share:
+            return
+        mask = found[:, 0].float()
+        dims = range(1, mask.ndim)
+        profiles = (
+            torch.cat([mask.sum([other for other in dims if other != dim]) for dim in dims], 1).cpu().numpy()
+        )
+        for index, centre, profile in zip(crops.indices, crops.centres.astype(float), profiles, strict=True):
+            parts = np.split(profile, np.cumsum(found.shape[2:-1]))
+            size = parts[0].sum()
+            self.finds[index, 3] *= self.FADE
+            if size > self.finds[index, 3]:
+                centre[self.axes] += [part @ np.arange(len(part)) / size - len(part) // 2 for part in parts]
+                self.finds[index] = *centre, size
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"finds": torch.from_numpy(self.finds)}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.finds = state["finds"].numpy()

@@ -1,0 +1,46 @@
+"""A stream of augmented crops on the training device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from .augment import Reorient, Warp
+from .sample import Crops, Sampler
+
+
+@dataclass(frozen=True)
+class Draw:
+    image: Tensor
+    label: Tensor | None
+    crops: Crops
+    undo: Callable[[Tensor], Tensor]  # turns a map of these images back to the scans' orientation
+
+
+@dataclass
+class Stream:
+    sampler: Sampler
+    reorient: Reorient
+    device: torch.device
+    warp: Warp | None = None
+
+    def __call__(self, rng: Generator) -> Draw:
+        crops = self.sampler(rng, self.warp.margin if self.warp else 0)
+        image = self._send(crops.image).float()
+        label = None if crops.label is None else self._send(crops.label)
+        if self.warp is not None:
+            image, label = self.warp(image, label)
+        moves = self.reorient.draw(len(image), rng)
+        return Draw(
+            self.reorient.apply(image, moves),
+            None if label is None else self.reorient.apply(label, moves),
+            crops,
+            lambda x: self.reorient.apply(x, moves, undo=True),
+        )
+
+    def _send(self, tensor: Tensor) -> Tensor:
+        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(
+            self.device, non_blocking=True
+        )
