@@ -1,0 +1,4 @@
+# Bidirectional copy-paste: the second paste alone, and one teacher.
+teachers::count: 1
+ensemble: {_target_: scripts.method.ensembles.PathTeacher}
+mixer::first: null

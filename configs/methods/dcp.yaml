@@ -1,0 +1,1 @@
+# Two teachers, double copy-paste and staged selective ensembling: train.yaml as it is.

@@ -1,0 +1,8 @@
+# Mean Teacher: one stage, in which the student is drawn to a noisy teacher's probabilities.
+pretrain_share: 0
+teachers::count: 1
+teachers::warm_up: true
+teachers::noise: 0.1
+mixer: {_target_: scripts.method.mixers.SideBySide}
+loss: {_target_: scripts.method.loss.ConsistencyLoss, segmentation: "@segmentation_loss"}
+ensemble: {_target_: scripts.method.ensembles.SoftTargets}

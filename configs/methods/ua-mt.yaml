@@ -1,0 +1,8 @@
+# Uncertainty-aware Mean Teacher: the same, only where eight noisy predictions agree.
+pretrain_share: 0
+teachers::count: 1
+teachers::warm_up: true
+teachers::noise: 0.1
+mixer: {_target_: scripts.method.mixers.SideBySide}
+loss: {_target_: scripts.method.loss.ConsistencyLoss, segmentation: "@segmentation_loss"}
+ensemble: {_target_: scripts.method.ensembles.CertainSoftTargets}

@@ -1,0 +1,221 @@
+# Training. Override any id as `--id VALUE`; docs/settings.md describes the flat ones.
+bundle_root: .
+dataset_dir: null
+output_dir: null
+splits_dir: null
+labeled: null
+method: dcp
+preset: null
+variant: []
+seed: 0
+device: auto
+precision: auto
+
+# The plan. Whatever is null here is filled in from the scans, the hardware and the budget.
+minutes: null
+iterations: null
+pretrain_share: null
+pretrain_iterations: null
+classes: null
+one_piece: null
+channels: null
+channel_suffixes: null
+intensity: null
+windows: null
+geometry: null
+assumed_spacing: null
+spacing: null
+spatial_dims: null
+slice_axis: null
+patch_size: null
+strides: null
+window_stride: null
+batch_size: null
+mirror_axes: null
+turn_plane: null
+
+# The method.
+learning_rate: 0.002
+alpha: 0.5
+ema_decay: 0.99
+sse_threshold: null # null follows the running median of the teachers' disagreement
+box_ratio: 2/3
+small_box_ratio: 1/3
+foreground_share: 2/3
+
+# Parts of the published protocols, which the presets switch on.
+use_channels: null
+merge_classes: false
+crop_to_nonzero: false
+crop_to_label: null
+slice_size: null
+trust_hdf5: false
+
+# Prediction and scoring.
+blending: gaussian
+keep_largest: true
+units: mm
+
+# Housekeeping. These, the paths and the device may change when a run is resumed.
+cache_dir: null
+pretraining_dir: null
+checkpoint_seconds: 60
+log_interval: 20
+log_pseudo_dice: false
+
+# Supplied by `run` once the cohort is checked.
+labeled_cases: []
+unlabeled_cases: []
+hidden_cases: []
+pretrained_file: null
+
+hardware: {_target_: scripts.hardware.find_hardware, device: "@device", precision: "@precision"}
+
+network_def:
+  _target_: scripts.networks.VNet
+  spatial_dims: "@spatial_dims"
+  in_channels: "@channels"
+  out_channels: $len(@classes) + 1
+  strides: "@strides"
+  head_dropout: 0.0
+network: $@hardware.adopt(@network_def, @spatial_dims)
+
+preprocessing:
+  _target_: scripts.data.preprocess.Preprocessor
+  classes: "@classes"
+  channels: "@channels"
+  geometry: "@geometry"
+  assumed_spacing: "@assumed_spacing"
+  spacing: "@spacing"
+  intensity: "@intensity"
+  windows: "@windows"
+  slice_axis: "@slice_axis"
+  slice_size: "@slice_size"
+  use_channels: "@use_channels"
+  merge_classes: "@merge_classes"
+  crop_to_nonzero: "@crop_to_nonzero"
+  crop_to_label: "@crop_to_label"
+  trust_hdf5: "@trust_hdf5"
+
+# Crops and their augmentation.
+cropping:
+  _target_: scripts.data.sample.Cropping
+  patch_size: "@patch_size"
+  slice_axis: "@slice_axis"
+  batch_size: "@batch_size"
+  foreground_share: "@foreground_share"
+reorient: {_target_: scripts.data.augment.Reorient, mirror_axes: "@mirror_axes", turn_plane: "@turn_plane"}
+warp: {_target_: scripts.data.augment.Warp, patch_size: "@patch_size", spacing: "@spacing", device: $@hardware.device}
+perturb: {_target_: scripts.data.augment.Perturb}
+labeled_stream:
+  _target_: scripts.data.stream.Stream
+  sampler: {_target_: scripts.data.sample.LabeledSampler, dataset: "@train::dataset", cropping: "@cropping"}
+  reorient: "@reorient"
+  warp: "@warp"
+  device: $@hardware.device
+unlabeled_stream:
+  _target_: scripts.data.stream.Stream
+  sampler:
+    _target_: scripts.data.sample.UnlabeledSampler
+    dataset: "@train::unlabeled_dataset"
+    cropping: "@cropping"
+    labeled: "@labeled_stream::sampler"
+  reorient: "@reorient"
+  warp: null
+  device: $@hardware.device
+
+# Both stages.
+schedule:
+  _target_: scripts.engine.schedule.Schedule
+  seed: "@seed"
+  iterations: "@iterations"
+  minutes: "@minutes"
+  pretrain_share: "@pretrain_share"
+  pretrain_iterations: "@pretrain_iterations"
+optimizer:
+  _target_: torch.optim.AdamW
+  params: $@network.parameters()
+  lr: "@learning_rate"
+  weight_decay: 0.05
+  fused: true
+mask: {_target_: scripts.method.masks.Box, ratio: "@box_ratio"}
+segmentation_loss: {_target_: scripts.method.loss.DiceCrossEntropy}
+
+# Pre-training.
+pretrain_mixer: {_target_: scripts.method.mixers.CopyPaste, mask: "@mask", both_ways: true}
+pretrain_rate: {_target_: scripts.engine.schedule.Cosine, peak: "@learning_rate"}
+
+# Self-training.
+teachers:
+  _target_: scripts.method.teachers.Teachers
+  student: "@network"
+  forward: $@hardware.forward
+  count: 2
+  decay: "@ema_decay"
+ensemble: {_target_: scripts.method.ensembles.StagedSelective}
+labeler:
+  _target_: scripts.method.labeler.PseudoLabeler
+  teachers: "@teachers"
+  ensemble: "@ensemble"
+  threshold: "@sse_threshold"
+  one_piece: $@preprocessing.indices(@one_piece)
+paths: {_target_: scripts.method.paths.RandomPath, seed: "@seed"}
+mixer:
+  _target_: scripts.method.mixers.DoubleCopyPaste
+  first: {_target_: scripts.method.masks.Box, ratio: "@small_box_ratio"}
+  second: "@mask"
+loss: {_target_: scripts.method.loss.MaskedLoss, segmentation: "@segmentation_loss", alpha: "@alpha"}
+rate: "@pretrain_rate"
+
+checkpointer:
+  _target_: scripts.engine.checkpoints.Checkpointer
+  path: $@output_dir / "checkpoint.pt"
+  seconds: "@checkpoint_seconds"
+  pretrained: "@pretrained_file"
+
+train:
+  preprocessing: "@preprocessing"
+  dataset:
+    _target_: scripts.data.cache.CachedVolumes
+    data: "@labeled_cases"
+    transform: "@train::preprocessing"
+    cache_dir: "@cache_dir"
+  unlabeled_dataset:
+    _target_: scripts.data.cache.CachedVolumes
+    data: "@unlabeled_cases"
+    transform: "@train::preprocessing"
+    cache_dir: "@cache_dir"
+    crop_guides: "@hidden_cases"
+  inferer: {_target_: SimpleInferer}
+  handlers:
+    - _target_: scripts.engine.handlers.PseudoLabelDice
+      _disabled_: $not @log_pseudo_dice
+      unlabeled: "@unlabeled_stream"
+      hidden: "@hidden_cases"
+      interval: $5 * @log_interval
+    - {_target_: scripts.engine.handlers.Monitor, log_dir: $@output_dir / "logs", interval: "@log_interval"}
+    - {_target_: scripts.engine.handlers.ProgressBar}
+    - "@checkpointer"
+  trainer:
+    _target_: scripts.engine.trainer.DCPTrainer
+    hardware: "@hardware"
+    max_epochs: 1 # the schedule is one epoch
+    schedule: "@schedule"
+    labeled: "@labeled_stream"
+    unlabeled: "@unlabeled_stream"
+    network: "@network"
+    inferer: "@train::inferer"
+    optimizer: "@optimizer"
+    pretrain_mixer: "@pretrain_mixer"
+    pretrain_loss: "@segmentation_loss"
+    pretrain_rate: "@pretrain_rate"
+    labeler: "@labeler"
+    paths: "@paths"
+    mixer: "@mixer"
+    loss_function: "@loss"
+    rate: "@rate"
+    perturb: "@perturb"
+    train_handlers: "@train::handlers"
+
+run:
+  - {_target_: scripts.bundle.run, job: train}

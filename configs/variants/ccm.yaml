@@ -1,0 +1,2 @@
+# AD-MT's conflict-combating module in place of SSE.
+ensemble: {_target_: scripts.method.ensembles.ConflictCombating}

@@ -1,0 +1,2 @@
+# Both teachers follow the student at every step.
+teachers::concurrent: true

@@ -1,0 +1,2 @@
+# Fine-grained CutMix in place of pasting: tiles are shuffled across the batch.
+mixer: {_target_: scripts.method.mixers.TileShuffle}

@@ -1,0 +1,2 @@
+# The first paste only.
+mixer::second: null

@@ -1,0 +1,3 @@
+# Mixup in place of pasting: the teacher labels a blend of a labelled and an unlabelled crop.
+ensemble: {_target_: scripts.method.ensembles.DecoupledMixup}
+mixer: {_target_: scripts.method.mixers.SideBySide}

@@ -1,0 +1,3 @@
+# Neither paste.
+mixer::first: null
+mixer::second: null

@@ -1,0 +1,16 @@
+# The papers' optimisation and sampling in place of the fitted recipe. Every preset includes it.
+learning_rate: 0.01
+optimizer:
+  _target_: torch.optim.SGD
+  params: $@network.parameters()
+  lr: "@learning_rate"
+  momentum: 0.9
+  weight_decay: 0.0001
+  fused: true
+pretrain_rate: {_target_: scripts.engine.schedule.Stepped, peak: "@learning_rate"}
+pretrain_mixer::both_ways: false
+perturb::strength: 0
+warp::probability: 0
+foreground_share: 0
+one_piece: all
+blending: constant

@@ -1,0 +1,2 @@
+# Pre-training without copy-paste.
+pretrain_mixer::mask: null

@@ -1,0 +1,2 @@
+# The second paste only.
+mixer::first: null

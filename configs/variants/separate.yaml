@@ -1,0 +1,2 @@
+# The path's teacher labels alone.
+ensemble: {_target_: scripts.method.ensembles.PathTeacher}

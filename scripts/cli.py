@@ -1,0 +1,156 @@
+"""The `dcpseg` command: a thin layer over `api`. Any config id can follow a command as `--id VALUE`."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import fire
+from fire.parser import DefaultParseValue
+
+from . import __version__
+from .errors import InputError, exit_with_message, unknown
+
+
+def demo(
+    out: str = "dcpseg-demo", data: str = "phantoms", source: str | None = None, **settings: Any
+) -> None:
+    """Train, predict, score and draw, on synthetic phantoms or on real hippocampus scans.
+
+    Args:
+        out: the folder for the data, the run and overlay.png.
+        data: phantoms (generated, needs no network) or hippocampus (downloaded).
+        source: a local copy of Task04_Hippocampus, as a folder or a .tar file.
+    """
+    from .demo import run_demo
+
+    run_demo(out, data, source, _values(settings))
+
+
+def check(data: str, out: str = "dcpseg-check", **settings: Any) -> None:
+    """Show the cohort, the plan and every problem, and draw a contact sheet.
+
+    Args:
+        data: a datalist or a folder of scans.
+        out: the folder for contact-sheet.png.
+    """
+    from . import api
+
+    api.check(**_values(settings, dataset_dir=data, output_dir=out))
+
+
+def train(data: str, out: str, **settings: Any) -> None:
+    """Train a segmenter. The same command resumes an interrupted run.
+
+    Common settings: --minutes M or --iterations N, --labeled K, --seed S, --method NAME, --preset NAME,
+    --variant NAME, --config_file OVERLAY.yaml. Any id of configs/train.yaml works too.
+
+    Args:
+        data: a datalist or a folder of scans.
+        out: the run folder.
+    """
+    from . import api
+
+    api.train(**_values(settings, dataset_dir=data, output_dir=out))
+
+
+def predict(model: str, images: str, out: str, **settings: Any) -> None:
+    """Write a label map for each scan, in the scan's format and on its grid.
+
+    Args:
+        model: a run folder.
+        images: a scan, a folder of scans, or a datalist.
+        out: the folder for the label maps.
+    """
+    from . import api
+
+    api.predict(**_values(settings, bundle_root=model, dataset_dir=images, output_dir=out))
+
+
+def evaluate(predictions: str, labels: str, out: str, **settings: Any) -> None:
+    """Score label maps by Dice, Jaccard, HD95 and ASD. --units voxels ignores the spacing.
+
+    Args:
+        predictions: a label map or a folder of them.
+        labels: the references: a file, a folder or a datalist.
+        out: the folder for metrics.csv and summary.json.
+    """
+    from . import api
+
+    api.evaluate(**_values(settings, predictions_dir=predictions, labels_dir=labels, output_dir=out))
+
+
+def compare(
+    data: str,
+    out: str,
+    methods: str | None = None,
+    table: str | None = None,
+    seeds: str = "0,1,2",
+    **settings: Any,
+) -> None:
+    """Train several methods or variants over seeds with one budget, and tabulate their scores.
+
+    Args:
+        data: a datalist or a folder of scans, with test cases.
+        out: the folder for the runs, table.md and table.csv.
+        methods: the rows, such as supervised,bcp,dcp,dcp+strict. Each is compared with the first.
+        table: the rows of one of the papers' ablations instead: dcp-4 to dcp-8, or bcp-1 to bcp-4.
+        seeds: the seeds, such as 0,1,2.
+    """
+    from .results.compare import run_comparison
+
+    run_comparison(methods, table, seeds, _values(settings, dataset_dir=data, output_dir=out))
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    command.__name__: command for command in (demo, check, train, predict, evaluate, compare)
+}
+
+
+def _values(settings: dict[str, Any], **paths: Any) -> dict[str, Any]:
+    """Settings are read as Python literals, but paths stay exactly as they were typed."""
+    from .schema import PATHS
+
+    if twice := settings.keys() & paths.keys():
+        raise InputError(f"{twice.pop()} is already one of this command's own arguments. Give it once.")
+    return paths | {
+        name: DefaultParseValue(text)
+        if isinstance(text, str) and name not in PATHS and text[:1] != "$"
+        else text
+        for name, text in settings.items()
+    }
+
+
+def _as_text(arguments: list[str], command: Callable[..., None]) -> list[str]:
+    """Quote every value, so that Fire reads no number, list or comment into a file's name."""
+    parameters = list(inspect.signature(command).parameters)
+    places = set(parameters[: parameters.index("out") + 1])  # the arguments that may go without a flag
+    quoted, loose, expecting = [], [], False
+    for argument in arguments:
+        flag, equals, value = argument.partition("=")
+        if argument.startswith("--"):
+            quoted.append(f"{flag}={value!r}" if equals else argument)
+            places.discard(flag[2:])
+            expecting = not equals
+        else:
+            quoted.append(repr(argument))
+            loose += [] if expecting else [argument]
+            expecting = False
+    if len(loose) > len(places):  # Fire would complain only after the job has run
+        raise InputError(
+            f"{loose[-1]!r} is one argument too many. Write a list as a,b,c, and a setting as --id VALUE."
+        )
+    return quoted
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    with exit_with_message():
+        if name == "--version":
+            print(__version__)
+        elif {"--help", "-h"} & {name, *arguments}:
+            fire.Fire(COMMANDS, [*{name} & COMMANDS.keys(), "--", "--help"], "dcpseg")
+        elif name not in COMMANDS:
+            raise InputError(unknown("command", name, COMMANDS))
+        else:
+            fire.Fire(COMMANDS, [name, *_as_text(arguments, COMMANDS[name])], "dcpseg")

@@ -1,0 +1,1 @@
+"""Training and prediction: the trainer, its schedule and handlers, and the run folder."""

@@ -1,0 +1,1 @@
+"""What comes of a run: scores, pictures and comparisons."""
