@@ -1,0 +1,68 @@
+from copy import deepcopy
+
+import pytest
+import torch
+from torch import nn
+
+from dcpseg.scripts.hardware import Hardware, find_hardware
+from dcpseg.scripts.method.batch import PSEUDO, REAL, Batch, join
+from dcpseg.scripts.method.loss import DiceCrossEntropy, MaskedLoss
+from dcpseg.scripts.networks import UNet, VNet
+
+CPU = torch.device("cpu")
+NETWORKS = {
+    "vnet": (lambda: VNet(strides=[[2, 2, 2]] * 2, dropout=0, head_dropout=0), (16, 16, 12)),
+    "vnet, thick": (lambda: VNet(strides=[[1, 2, 2], [2, 2, 2]], dropout=0, head_dropout=0), (6, 20, 12)),
+    "vnet, instance": (lambda: VNet(strides=[[2, 2, 2]] * 2, norm="instance", dropout=0, head_dropout=0), (16, 16, 12)),
+    "unet 3d": (lambda: UNet(3, 1, 2, (8, 12, 24), norm="instance"), (12, 12, 20)),
+    "unet 2d": (lambda: UNet(2, 1, 2, (16, 32, 64), act="leakyrelu", narrow=True, head_kernel=3), (36, 28)),
+}
+
+
+def test_the_published_vnet_has_its_parameter_count():
+    assert sum(parameter.numel() for parameter in VNet().parameters()) == 9_448_866
+
+
+@pytest.mark.parametrize(("make", "shape"), NETWORKS.values(), ids=NETWORKS)
+def test_networks_are_scriptable(make, shape):
+    network, images = make().eval(), torch.randn(1, 1, *shape)
+    torch.testing.assert_close(torch.jit.script(network)(images), network(images))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "loss_error", "gradient_error"), [(torch.float32, 1e-5, 1e-2), (torch.bfloat16, 5e-3, 0.2)]
+)
+@pytest.mark.parametrize(("make", "shape"), NETWORKS.values(), ids=NETWORKS)
+def test_the_fast_path_matches_plain_float32(make, shape, dtype, loss_error, gradient_error):
+    """Relative errors of the loss, and of the whole gradient in the Euclidean norm."""
+    torch.manual_seed(0)
+    plain, hardware, images = make(), Hardware(CPU, dtype), torch.randn(4, 1, *shape) + 0.5
+    fast = hardware.adopt(deepcopy(plain), len(shape))
+    batch = join(Batch.of(images[:2], images[:2] > 1, REAL), Batch.of(images[2:], images[2:] > 1, PSEUDO))
+    losses = [
+        MaskedLoss(DiceCrossEntropy())(logits, batch, 0) for logits in (plain(images), hardware.forward(fast, images))
+    ]
+    sum(losses).backward()
+    expected, found = (torch.cat([p.grad.flatten() for p in network.parameters()]) for network in (plain, fast))
+    assert losses[1].item() == pytest.approx(losses[0].item(), rel=loss_error)
+    assert (found - expected).norm() / expected.norm() < gradient_error
+    for ours, theirs in zip(fast.buffers(), plain.buffers(), strict=True):
+        torch.testing.assert_close(ours, theirs, atol=loss_error, rtol=loss_error)
+    torch.testing.assert_close(
+        hardware.forward(fast.eval(), images), plain.eval()(images), atol=100 * loss_error, rtol=0
+    )
+
+
+def test_fast_channel_dropout_drops_whole_channels_at_its_rate():
+    layer = Hardware(CPU, torch.float32).adopt(nn.Dropout3d(0.25), 3)
+    out = layer(torch.ones(200, 16, 2, 4, 6)).flatten(2)
+    assert torch.equal(out.amin(2), out.amax(2)) and out.max() == pytest.approx(1 / 0.75)
+    assert (out == 0).float().mean() == pytest.approx(0.25, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("features", "dtype"), [({"avx512_bf16": True}, torch.bfloat16), ({"avx2": True}, torch.float32)]
+)
+def test_bfloat16_is_chosen_only_where_the_processor_has_it(monkeypatch, features, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    assert find_hardware("cpu").dtype == dtype

@@ -1,0 +1,126 @@
+"""The plan follows from the scans, the hardware and the budget."""
+
+import h5py
+import numpy as np
+import pytest
+from helpers import ball, plan, save, scan, write_folder
+from scipy import ndimage
+
+from dcpseg.scripts.errors import InputError
+
+CUBE, EYE = (24, 24, 24), np.eye(4)
+
+
+def blobs(*places, shape=CUBE, radius=3, values=None):
+    """Bright balls at `places`, of which those with a value are labelled."""
+
+    def make(seed):
+        rng = np.random.default_rng(seed)
+        image, label = rng.normal(0, 0.3, shape).astype(np.float32), np.zeros(shape, np.uint8)
+        for place, value in zip(places, values or range(1, 9), strict=False):
+            mask = ball(shape, np.add(place, rng.uniform(-1, 1, 3)), radius)
+            image[mask] += 2
+            label[mask] = value
+        return image, label
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("make", "mirrors", "plane"),
+    [
+        (blobs((11.5, 11.5, 11.5)), [0, 1, 2], [0, 1]),
+        (blobs((5, 11.5, 11.5), (18, 11.5, 11.5)), [1, 2], [1, 2]),  # left and right as two classes
+        (blobs((5, 11.5, 11.5), (18, 11.5, 11.5), values=(1, 1)), [0, 1, 2], [1, 2]),  # as one class
+        (blobs((5, 11.5, 11.5), (18, 11.5, 11.5), values=(1, 0)), [1, 2], [1, 2]),  # only the left is labelled
+        (blobs((11.5, 11.5, 11.5), (11.5, 4, 4), values=(1, 0)), [0], []),  # the surroundings are lopsided
+    ],
+)
+def test_only_safe_mirrors_and_turns_are_chosen(tmp_path, make, mirrors, plane):
+    found = plan(write_folder(tmp_path, 4, 16, make, affine=EYE))
+    assert (found["mirror_axes"], found["turn_plane"]) == (mirrors, plane)
+
+
+def test_one_piece_classes_are_those_the_labels_show_to_be(tmp_path):
+    make = blobs((5, 5, 5), (18, 5, 5), (12, 18, 18), values=(1, 1, 2))
+    assert plan(write_folder(tmp_path / "a", make=make))["one_piece"] == [2]
+    assert plan(write_folder(tmp_path / "b", labeled=1, make=make))["one_piece"] == []
+
+
+def test_ct_gets_a_window_from_the_labelled_structures_and_other_channels_do_not(tmp_path):
+    def make(seed):
+        image, label = scan(seed)
+        hounsfield = image - 150
+        hounsfield[:, :, :2] = -1000
+        return np.stack([hounsfield, (image - 200) * 10.0**seed], -1), label
+
+    found = plan(write_folder(tmp_path, make=make))
+    assert found["intensity"] == ["ct", "robust"]
+    low, high = found["windows"][0]
+    assert -300 < low < -80 and 180 < high < 400 and found["windows"][1] is None
+
+
+def test_thick_slices_are_halved_last(tmp_path):
+    make = blobs((32, 32, 4), shape=(64, 64, 8), radius=12)
+    found = plan(write_folder(tmp_path, make=make, affine=np.diag([1, 1, 5, 1])))
+    assert found["spacing"] == [1, 1, 5] and found["patch_size"] == [64, 64, 8]
+    assert found["strides"][:3] == [[2, 2, 1], [2, 2, 1], [2, 2, 2]]
+
+
+def test_thick_slices_are_recognised_without_a_stored_spacing(tmp_path):
+    for seed in range(3):
+        image = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(48, 48, 48)), 4)[::6]
+        with h5py.File(tmp_path / f"{seed}.h5", "w") as file:
+            file["image"], file["label"] = image, image > 0
+    found = plan(tmp_path)
+    assert found["assumed_spacing"][0] >= 4 and found["assumed_spacing"][1:] == [1, 1]
+    assert (found["geometry"], found["slice_axis"], found["strides"][0]) == ("stored", 0, [1, 2, 2])
+
+
+def test_more_time_or_speed_buys_resolution_but_thin_structures_always_keep_it(tmp_path):
+    solid = blobs((48, 48, 48), shape=(96, 96, 96), radius=40)
+
+    def shell(seed):
+        image, label = solid(seed)
+        return image, label - ndimage.binary_erosion(label)
+
+    data = write_folder(tmp_path / "solid", 2, 0, solid, ".nii", EYE)
+    short, long, fast = plan(data, minutes=2), plan(data, minutes=60), plan(data, 2e7, minutes=2)
+    assert short["spacing"][0] > long["spacing"][0] > fast["spacing"][0] == 1
+    assert np.prod(short["patch_size"]) < np.prod(long["patch_size"]) < np.prod(fast["patch_size"]) <= 96**3
+    assert plan(write_folder(tmp_path / "shell", 2, 0, shell, ".nii", EYE), minutes=2)["spacing"] == [1, 1, 1]
+
+
+def test_with_no_budget_one_is_chosen(cohort):
+    assert 1 <= plan(cohort)["minutes"] <= 60 and plan(cohort, speed=10)["minutes"] == 60
+
+
+def test_held_out_scans_do_not_shape_the_plan(tmp_path):
+    before = plan(write_folder(tmp_path))
+    for seed in range(9):
+        save(tmp_path / "imagesTs" / f"{seed}.nii", scan(seed + 20, (30, 30, 30))[0], EYE * 3)
+        save(tmp_path / "labelsTs" / f"{seed}.nii", scan(seed + 20, (30, 30, 30))[1] * 9, EYE * 3)
+    assert plan(tmp_path) == before
+
+
+def test_given_values_are_kept_and_the_rest_follow_them(cohort):
+    assert plan(cohort, spacing=[0.5, 0.5, 0.5], minutes=60)["patch_size"] == [32, 48, 32]
+    assert plan(cohort, patch_size=[32, 32, 6])["strides"][:2] == [[2, 2, 2], [2, 2, 1]]
+    flat = plan(cohort, spatial_dims=2)
+    assert (flat["slice_axis"], len(flat["patch_size"])) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"patch_size": [15, 15, 15]}, "use multiples of"),
+        ({"patch_size": [16, 16]}, "one size per axis"),
+        ({"patch_size": [8, 16, 16], "turn_plane": [0, 1]}, "square"),
+        ({"classes": {"liver": 5}}, "labels hold only"),
+        ({"one_piece": [9]}, "the classes are"),
+        ({"intensity": "ct,robust"}, "has 2 entries"),
+    ],
+)
+def test_values_that_cannot_work_are_refused(cohort, settings, message):
+    with pytest.raises(InputError, match=message):
+        plan(cohort, **settings)
