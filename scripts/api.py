@@ -62,6 +62,4 @@ def evaluate(**overrides: Any) -> dict[str, Any]:
     else:
         config = override(own, overrides)
     require(config, "predictions_dir", "labels_dir", "output_dir")
-    return evaluate_files(
-        config["predictions_dir"], config["labels_dir"], config["output_dir"], config["units"]
-    )
+    return evaluate_files(config["predictions_dir"], config["labels_dir"], config["output_dir"], config["units"])

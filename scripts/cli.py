@@ -12,9 +12,7 @@ from . import __version__
 from .errors import InputError, exit_with_message, unknown
 
 
-def demo(
-    out: str = "dcpseg-demo", data: str = "phantoms", source: str | None = None, **settings: Any
-) -> None:
+def demo(out: str = "dcpseg-demo", data: str = "phantoms", source: str | None = None, **settings: Any) -> None:
     """Train, predict, score and draw, on synthetic phantoms or on real hippocampus scans.
 
     Args:
@@ -114,9 +112,7 @@ def _values(settings: dict[str, Any], **paths: Any) -> dict[str, Any]:
     if twice := settings.keys() & paths.keys():
         raise InputError(f"{twice.pop()} is already one of this command's own arguments. Give it once.")
     return paths | {
-        name: DefaultParseValue(text)
-        if isinstance(text, str) and name not in PATHS and text[:1] != "$"
-        else text
+        name: DefaultParseValue(text) if isinstance(text, str) and name not in PATHS and text[:1] != "$" else text
         for name, text in settings.items()
     }
 
@@ -137,9 +133,7 @@ def _as_text(arguments: list[str], command: Callable[..., None]) -> list[str]:
             loose += [] if expecting else [argument]
             expecting = False
     if len(loose) > len(places):  # Fire would complain only after the job has run
-        raise InputError(
-            f"{loose[-1]!r} is one argument too many. Write a list as a,b,c, and a setting as --id VALUE."
-        )
+        raise InputError(f"{loose[-1]!r} is one argument too many. Write a list as a,b,c, and a setting as --id VALUE.")
     return quoted
 
 

@@ -98,9 +98,7 @@ SCHEMA: dict[str, Convert] = {
     **dict.fromkeys(("alpha", "checkpoint_seconds"), _number(0)),
     **dict.fromkeys(("pretrain_share", "foreground_share", "ema_decay", "sse_threshold"), _SHARE),
     **dict.fromkeys(("box_ratio", "small_box_ratio"), _number(0, 1, above=True)),
-    **dict.fromkeys(
-        ("merge_classes", "crop_to_nonzero", "trust_hdf5", "keep_largest", "log_pseudo_dice"), _flag
-    ),
+    **dict.fromkeys(("merge_classes", "crop_to_nonzero", "trust_hdf5", "keep_largest", "log_pseudo_dice"), _flag),
     **dict.fromkeys(("patch_size", "window_stride"), _list(_COUNT, 2, 3)),
     "method": _choice(*overlay_names("methods")),
     "preset": _choice(*overlay_names("presets")),

@@ -37,9 +37,7 @@ def read_yaml(path: Path) -> Config:
 
 def to_yaml(content: Any, **style: Any) -> str:
     plain = {key: str(value) if isinstance(value, Path) else value for key, value in content.items()}
-    return yaml.safe_dump(
-        plain, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100, **style
-    )
+    return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100, **style)
 
 
 def write_yaml(path: Path, config: Config) -> None:
@@ -139,9 +137,7 @@ def _overlays(choices: Config) -> Iterable[Path]:
     yield CONFIGS / "methods" / f"{method}.yaml"
     yield from CONFIGS.glob(f"presets/{preset}+{method}.yaml")
     yield from (
-        CONFIGS / "variants" / f"{name}.yaml"
-        for name in choices["variant"]
-        if not (preset and name == "paper")
+        CONFIGS / "variants" / f"{name}.yaml" for name in choices["variant"] if not (preset and name == "paper")
     )
 
 

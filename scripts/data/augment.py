@@ -43,9 +43,7 @@ class Reorient:
             return x.rot90(turns, [axis + 1 for axis in self.turn_plane]) if self.turn_plane else x
 
         pairs = zip(batch, moves, strict=True)
-        return torch.stack(
-            [turn(x, -k).flip(axes) if undo else turn(x.flip(axes), k) for x, (axes, k) in pairs]
-        )
+        return torch.stack([turn(x, -k).flip(axes) if undo else turn(x.flip(axes), k) for x, (axes, k) in pairs])
 
 
 class Warp:
@@ -130,9 +128,7 @@ class Perturb:
         low = image.amin(space, keepdim=True)
         span = (image.amax(space, keepdim=True) - low).clamp(min=1e-6)
         x = ((image - low) / span).clamp_(min=1e-6).log_().mul_(draw(self.gamma).exp())
-        x = x.add_(
-            F.interpolate(draw(self.bias_field, 3), image.shape[2:], mode=_LINEAR[dims], align_corners=True)
-        )
+        x = x.add_(F.interpolate(draw(self.bias_field, 3), image.shape[2:], mode=_LINEAR[dims], align_corners=True))
         x = x.exp_().mul_(span)
         x += image.mean(space, keepdim=True) - x.mean(space, keepdim=True)
         blur = draw(self.blur).abs()

@@ -35,9 +35,7 @@ class Case:
         """The label in whole numbers: as stored, or placed on `grid`."""
         volume, file = self._read(self.label, "label"), self.label[0]
         if len(volume.data) > 1:
-            raise InputError(
-                f"{file}: has {len(volume.data)} channels. Save one map, with a value per class."
-            )
+            raise InputError(f"{file}: has {len(volume.data)} channels. Save one map, with a value per class.")
         volume = replace(volume, data=_whole_numbers(volume.data, file))
         if grid is None:
             return volume
@@ -75,9 +73,7 @@ def _whole_numbers(array: np.ndarray, file: Path) -> np.ndarray:
             )
         array = rounded
     if array.min() < 0:
-        raise InputError(
-            f"{file}: has negative values. Use 0 for background and positive values for classes."
-        )
+        raise InputError(f"{file}: has negative values. Use 0 for background and positive values for classes.")
     return array.astype(np.min_scalar_type(int(array.max())), copy=False)
 
 
@@ -85,9 +81,7 @@ def label_values(label: np.ndarray, name: object) -> list[int]:
     """The label's values other than 0, in rising order."""
     values = np.unique(label[label > 0]).tolist()
     if len(values) > MAX_CLASSES:
-        raise InputError(
-            f"{name}: has {len(values)} values, past the limit of {MAX_CLASSES}. Is it an image?"
-        )
+        raise InputError(f"{name}: has {len(values)} values, past the limit of {MAX_CLASSES}. Is it an image?")
     return values
 
 
@@ -140,8 +134,7 @@ class Cohort:
             return {key: paths[0] if len(paths) == 1 else paths for key, paths in files.items() if paths}
 
         return {
-            "training" if use == "labeled" else use: list(map(entry, cases))
-            for use, cases in self.groups().items()
+            "training" if use == "labeled" else use: list(map(entry, cases)) for use, cases in self.groups().items()
         }
 
     def hide(self, cases: Sequence[Case]) -> None:

@@ -1,5 +1,6 @@
 """From a datalist or a folder, in any of the layouts that people use, to a cohort."""
 
+import difflib
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -38,9 +39,7 @@ def find_cohort(source: Path, labeled: int | None = None, splits_dir: Path | Non
     cohort = Cohort()
     if is_datalist(source):
         if splits_dir:
-            raise InputError(
-                f"{source} gives its own splits, so splits_dir would be ignored. Drop one of them."
-            )
+            raise InputError(f"{source} gives its own splits, so splits_dir would be ignored. Drop one of them.")
         sections = _read_datalist(source, cohort)
     else:
         sections = _read_folder(source, splits_dir, cohort)
@@ -48,9 +47,7 @@ def find_cohort(source: Path, labeled: int | None = None, splits_dir: Path | Non
     both = named(training + unlabeled)
     cohort.labeled = [case for case in both[: len(training)] if case.label]
     if labeled is not None and labeled > len(cohort.labeled):
-        cohort.problems.append(
-            f"labeled is {labeled}, but {source} has {len(cohort.labeled)} training labels."
-        )
+        cohort.problems.append(f"labeled is {labeled}, but {source} has {len(cohort.labeled)} training labels.")
     cohort.labeled = cohort.labeled[:labeled]
     kept = set(cohort.labeled)
     cohort.hide([case for case in both if case not in kept])
@@ -62,9 +59,7 @@ def find_images(source: Path, channel_suffixes: Sequence[str] = ()) -> list[Case
     """The scans to predict: a file, those in a folder, or a datalist's `test` cases (all, if it has none)."""
     if is_datalist(source):
         sections = _read_datalist(source, Cohort())
-        return named(
-            list(dict.fromkeys(sections["test"] or [c for cases in sections.values() for c in cases]))
-        )
+        return named(list(dict.fromkeys(sections["test"] or [c for cases in sections.values() for c in cases])))
     scans = find_scans(source)
     labels = {scan for scan in scans if scan.role == "label"}
     images = [scan for scan in scans if scan not in labels] or scans
@@ -75,10 +70,7 @@ def find_references(source: Path) -> list[Scan]:
     """The labels in a file, a folder or a datalist, named so that predictions can be paired with them."""
     if is_datalist(source):
         cases = [case for cases in _read_datalist(source, Cohort()).values() for case in cases if case.label]
-        return [
-            replace(Scan.at(case.path, Path(case.path.anchor)), files=case.label)
-            for case in dict.fromkeys(cases)
-        ]
+        return [replace(Scan.at(case.path, Path(case.path.anchor)), files=case.label) for case in dict.fromkeys(cases)]
     scans = find_scans(source)
     labels = [scan for scan in scans if scan.role == "label"]
     others = [scan for scan in scans if scan.role != "label"]
@@ -114,9 +106,7 @@ def _read_datalist(path: Path, cohort: Cohort) -> dict[str, list[Case]]:
         elif isinstance(entries, list) and any(isinstance(e, dict) and "image" in e for e in entries):
             cohort.problems.append(f"{path}: {unknown('datalist section', key, _SECTIONS)}")
     if not any(sections.values()):
-        raise InputError(
-            *cohort.problems or [f"{path}: lists no cases under 'training', 'unlabeled' or 'test'."]
-        )
+        raise InputError(*cohort.problems or [f"{path}: lists no cases under 'training', 'unlabeled' or 'test'."])
     return sections
 
 
@@ -129,6 +119,8 @@ def _datalist_case(entry: Any, datalist: Path) -> Case:
 
     fields = entry if isinstance(entry, dict) else {"image": entry}
     image = paths(fields.get("image"))
+    if "label" not in fields and (misspelt := difflib.get_close_matches("label", fields, cutoff=0.7)):
+        raise InputError(f"{datalist}: {unknown('field', misspelt[0], ['label'])}")
     label = paths(fields["label"]) if fields.get("label") else _own_label(image)
     return Case(image, label, path=_common_name(image))
 
@@ -152,7 +144,7 @@ def _common_name(files: Sequence[Path]) -> Path:
     """case.nii.gz for case_0000.nii.gz and case_0001.nii.gz; the first file if they share no whole word."""
     if len(files) == 1:
         return files[0]
-    common = os.path.commonprefix([file.name for file in files])
+    common = os.path.commonprefix([file.name for file in files])  # noqa: RUF071 (names, not paths)
     stem = common[: max(0, *map(common.rfind, "-_. "))]
     return files[0].with_name(stem + formats.extension(files[0])) if stem else files[0]
 
@@ -222,22 +214,16 @@ def _pair_by_use(scans: Sequence[Scan], cohort: Cohort) -> tuple[dict[Scan, list
     for label in (scan for scan in scans if scan.role == "label"):
         images = pairs.get(label, [])
         if not images:
-            cohort.problems.append(
-                f"{label.path}: a label with no image. Name it as its image, or remove it."
-            )
+            cohort.problems.append(f"{label.path}: a label with no image. Name it as its image, or remove it.")
         elif (
             len({(image.path.parent, image.stem) for image in images}) < len(images)
             or len({image.path.parent for image in images}) > 1
         ):
             names = " or ".join(str(image.path) for image in images[:3])
-            cohort.problems.append(
-                f"{label.path}: could be the label of {names}. Rename them, or use a datalist."
-            )
+            cohort.problems.append(f"{label.path}: could be the label of {names}. Rename them, or use a datalist.")
             del pairs[label]
         elif (other := owners.get(images[0])) is not None:
-            cohort.problems.append(
-                f"{images[0].path} has two labels, {other.path} and {label.path}. Keep one."
-            )
+            cohort.problems.append(f"{images[0].path} has two labels, {other.path} and {label.path}. Keep one.")
             del pairs[label]
         owners |= dict.fromkeys(images, label)
     return pairs, [scan for scan in scans if scan.role != "label" and scan not in owners]
@@ -251,9 +237,7 @@ def _find_lists(folder: Path) -> dict[str, Path]:
     return lists if {"train", "train_lab"} & lists.keys() else {}
 
 
-def _split_by_lists(
-    cases: list[Case], lists: dict[str, Path], root: Path, cohort: Cohort
-) -> dict[str, list[Case]]:
+def _split_by_lists(cases: list[Case], lists: dict[str, Path], root: Path, cohort: Cohort) -> dict[str, list[Case]]:
     """A line of a list names a case by its file, by a folder above it, or by its number."""
     by_name, by_number = defaultdict(list), defaultdict(list)
     for case in cases:
@@ -273,9 +257,7 @@ def _split_by_lists(
             if len(found) == 1:
                 sections[_LISTS[stem]] += found
             else:
-                cohort.problems.append(
-                    f"{file}: {line!r} names {len(found)} of the scans in {root}, not one."
-                )
+                cohort.problems.append(f"{file}: {line!r} names {len(found)} of the scans in {root}, not one.")
     if unlisted := len(set(cases).difference(*sections.values())):
         cohort.notes.append(f"{unlisted} scans are on no case list, and are left out.")
     return sections

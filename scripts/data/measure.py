@@ -105,9 +105,6 @@ def measure_label(label: np.ndarray, image: Volume, segments: dict[int, str], na
         ]
         sizes = pieces(mask)[1]
         structures[value] = Structure(int(sizes.sum()), int(sizes.max()), np.array(faces), np.array(profiles))
-    extent = [
-        max(b[axis].stop for b in boxes) - min(b[axis].start for b in boxes) if boxes else 0
-        for axis in range(3)
-    ]
+    extent = [max(b[axis].stop for b in boxes) - min(b[axis].start for b in boxes) if boxes else 0 for axis in range(3)]
     names = {value: text for value, text in segments.items() if not re.fullmatch(r"Segment_\d+", text)}
     return LabelFacts(structures, names, np.array(extent), *_limits(image.data[:, indices > 0]))

@@ -32,14 +32,11 @@ def fold(text: str) -> str:
 
 def _strip(stem: str, word: str) -> str:
     """`stem` without `word` at either end."""
-    return re.sub(rf"^{word}(?:{_GAP}|(?=\d))|(?:(?:^|{_GAP}){word})+$", "", stem)
+    return re.sub(rf"(?:(?:^|{_GAP}){word})+$|^{word}(?:{_GAP}|(?=\d))", "", stem)
 
 
 def _natural(path: Path) -> list[list[str]]:
-    return [
-        [text.zfill(20) if text.isdigit() else text for text in re.split(r"(\d+)", part)]
-        for part in path.parts
-    ]
+    return [[text.zfill(20) if text.isdigit() else text for text in re.split(r"(\d+)", part)] for part in path.parts]
 
 
 @dataclass(frozen=True)
@@ -62,9 +59,7 @@ class Scan:
         if any(map(_LABEL_FOLDER.fullmatch, folders)) or _strip(stem, _LABEL) != stem:
             role = "label"
         use = next((use for use, names in _USE_FOLDERS.items() if any(map(names.fullmatch, folders))), "")
-        plain = [
-            name for name in folders if not (_LABEL_FOLDER.fullmatch(name) or _IMAGE_FOLDER.fullmatch(name))
-        ]
+        plain = [name for name in folders if not (_LABEL_FOLDER.fullmatch(name) or _IMAGE_FOLDER.fullmatch(name))]
         return cls((path,), path, tuple(plain), stem, _strip(_strip(stem, _LABEL), _OTHER), role, use)
 
 
@@ -87,13 +82,12 @@ def _walk(root: Path) -> Iterator[Path]:
 
     for name, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         folder = Path(name)
-        if folder != root and (RUN_RECORD in names or PREDICTION_RECORD in names):
+        predictions = PREDICTION_RECORD in names and not _LABEL_FOLDER.fullmatch(fold(folder.name))
+        if folder != root and (predictions or RUN_RECORD in names):
             folders.clear()
             continue
         above = {parent.resolve() for parent in (folder, *folder.parents)} if folders else set()
-        folders[:] = [
-            f for f in folders if not f.startswith((".", "__MACOSX")) and (folder / f).resolve() not in above
-        ]
+        folders[:] = [f for f in folders if not f.startswith((".", "__MACOSX")) and (folder / f).resolve() not in above]
         files = [folder / name for name in names if not name.startswith(".")]
         yield from filter(formats.extension, files)
         if any(map(formats.is_dicom, files)):
@@ -113,9 +107,7 @@ def _stack_slices(scans: Iterable[Scan]) -> list[Scan]:
     for path, parts in slices.items():
         if path.name not in present:
             stem, files = fold(path.stem), tuple(part.path for part in parts)
-            whole.append(
-                replace(parts[0], files=files, path=path, stem=stem, key=_strip(stem, _OTHER), stacked=True)
-            )
+            whole.append(replace(parts[0], files=files, path=path, stem=stem, key=_strip(stem, _OTHER), stacked=True))
     return sorted(whole, key=lambda scan: _natural(scan.path))
 
 

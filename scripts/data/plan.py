@@ -82,26 +82,20 @@ def _plan_intensity(plan: Plan, survey: Survey) -> None:
     images = [record.image for record in survey.training]
     channels = plan.choose("channels", images[0].channels, "in every scan")
     if channels != images[0].channels:
-        raise InputError(
-            f"channels is {channels}, but the scans have {images[0].channels}. See use_channels."
-        )
+        raise InputError(f"channels is {channels}, but the scans have {images[0].channels}. See use_channels.")
     suffixes = {suffix: index for index, suffix in enumerate(survey.cohort.channel_suffixes)}
     plan.choose("channel_suffixes", suffixes, "endings of a scan's files, if it has several")
     low, high = np.array([image.low for image in images]), np.array([image.high for image in images])
     # Hounsfield units put air, lung or padding far below zero, and tissue not far above it.
     ct = ((low > -4200) & (low < -500) & (high > -200) & (high < 5000)).mean(0) >= 0.8
-    reason = (
-        "CT: air lies far below zero" if ct.any() else "not CT: each scan is clipped and z-scored on its own"
-    )
+    reason = "CT: air lies far below zero" if ct.any() else "not CT: each scan is clipped and z-scored on its own"
     kinds = plan.choose("intensity", ["ct" if is_ct else "robust" for is_ct in ct], reason)
     seen = [label for label in survey.labels if label.structures]
     first, last = np.min([label.low for label in seen], 0), np.max([label.high for label in seen], 0)
     margin = np.maximum((last - first) / 2, 100)
     fitted = np.stack([first - margin, last + margin], 1).round().tolist()
     windows = [window if kind == "ct" else None for window, kind in zip(fitted, itertools.cycle(kinds))]
-    windows = plan.choose(
-        "windows", windows, "for CT, the labelled structures' range and half as much either side"
-    )
+    windows = plan.choose("windows", windows, "for CT, the labelled structures' range and half as much either side")
     for name, given in (("intensity", kinds), ("windows", windows)):
         if len(given) not in (1, channels):
             raise InputError(f"{name} has {len(given)} entries, but the scans have {channels} channels.")
@@ -113,9 +107,7 @@ def _plan_geometry(plan: Plan, survey: Survey) -> np.ndarray:
     known = [image.spacing for image in images if image.spacing is not None]
     if known:
         plan.choose("geometry", "world", "scans are turned to the nearest right-anterior-superior axes")
-        assumed = plan.choose(
-            "assumed_spacing", _rounded(np.median(known, 0)), "the median, for files that store none"
-        )
+        assumed = plan.choose("assumed_spacing", _rounded(np.median(known, 0)), "the median, for files that store none")
     else:
         plan.choose("geometry", "stored", "the files store no geometry, so their axes are taken as they come")
         coarseness = np.median([image.coarseness for image in images], 0).round()
@@ -132,14 +124,10 @@ def _plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, allowance: flo
     native = np.median(spacings, 0)
     sizes = np.array([record.image.shape for record in survey.training]) * spacings  # millimetres
     scan = np.median(sizes, 0)
-    labelled = [
-        (label, spacing) for label, spacing in zip(survey.labels, spacings, strict=False) if label.structures
-    ]
+    labelled = [(label, spacing) for label, spacing in zip(survey.labels, spacings, strict=False) if label.structures]
     view = np.minimum(CONTEXT * np.median([label.extent * spacing for label, spacing in labelled], 0), scan)
     dims = plan.choose("spatial_dims", 3, "volumes are segmented whole, not slice by slice")
-    thickest = max(
-        range(3), key=lambda axis: (round(native[axis] / native.min(), 1), -scan[axis] / native[axis])
-    )
+    thickest = max(range(3), key=lambda axis: (round(native[axis] / native.min(), 1), -scan[axis] / native[axis]))
     slice_axis = plan.choose("slice_axis", thickest, "the axis with the thickest or fewest slices")
     axes = [axis for axis in range(3) if dims == 3 or axis != slice_axis]
 
@@ -182,27 +170,19 @@ def _plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, allowance: flo
     strides = _strides(np.array(given or patch), spacing[axes], exact=given is not None)
     strides = plan.choose("strides", strides, "halve the finest axes until a few hundred voxels remain")
     if any(len(stride) != dims for stride in strides):
-        raise InputError(
-            f"strides is {strides}, but spatial_dims is {dims}: give one stride per axis and level."
-        )
+        raise InputError(f"strides is {strides}, but spatial_dims is {dims}: give one stride per axis and level.")
     multiple = np.prod([[1] * dims, *strides], 0)
     patch = np.maximum((patch / multiple).round(), 1).astype(int) * multiple
-    patch = plan.choose(
-        "patch_size", patch, "the target and its surroundings, within the scans and the budget"
-    )
+    patch = plan.choose("patch_size", patch, "the target and its surroundings, within the scans and the budget")
     if not strides or (patch % multiple).any():
         raise InputError(
             f"patch_size {patch} does not fit the network: use multiples of {np.maximum(multiple, 2).tolist()}."
         )
     check_size(patch, "patch_size")
-    stride = plan.choose(
-        "window_stride", [max(1, n // 2) for n in patch], "windows overlap by half in prediction"
-    )
+    stride = plan.choose("window_stride", [max(1, n // 2) for n in patch], "windows overlap by half in prediction")
     if len(stride) != dims:
         raise InputError(f"window_stride is {stride}, but spatial_dims is {dims}: give one step per axis.")
-    plan.choose(
-        "batch_size", 4, "labelled crops per step, and as many unlabelled: the patch takes up the budget"
-    )
+    plan.choose("batch_size", 4, "labelled crops per step, and as many unlabelled: the patch takes up the budget")
 
 
 def _strides(patch: np.ndarray, spacing: np.ndarray, exact: bool) -> list[list[int]]:
@@ -224,17 +204,11 @@ def _plan_symmetry(plan: Plan, survey: Survey) -> None:
     axes = [axis for axis in range(3) if settings["spatial_dims"] == 3 or axis != settings["slice_axis"]]
     objections = [
         sidedness(survey.labels, axis)
-        or (
-            ""
-            if looks_natural(thumbnails, partial(np.flip, axis=axis))
-            else "mirrored scans look unlike the cohort"
-        )
+        or ("" if looks_natural(thumbnails, partial(np.flip, axis=axis)) else "mirrored scans look unlike the cohort")
         for axis in axes
     ]
     reason = "; ".join(f"axis {i}: {objection or 'safe'}" for i, objection in enumerate(objections))
-    mirrors = plan.choose(
-        "mirror_axes", [i for i, objection in enumerate(objections) if not objection], reason
-    )
+    mirrors = plan.choose("mirror_axes", [i for i, objection in enumerate(objections) if not objection], reason)
     patch = settings["patch_size"]
     spacing = settings["assumed_spacing"] if settings["spacing"] == "native" else settings["spacing"]
     planes = [
@@ -265,8 +239,6 @@ def _plan_schedule(plan: Plan, survey: Survey, voxels_per_second: float) -> None
         settings["pretrain_share"] = None
         plan.choose("pretrain_share", 1.0, "there are no unlabelled scans, so training uses the labels alone")
     elif settings["pretrain_iterations"] is None or settings["pretrain_share"] == 1:
-        plan.choose(
-            "pretrain_share", 0.2, "of the budget, on the labels alone, to give the teachers a fair start"
-        )
+        plan.choose("pretrain_share", 0.2, "of the budget, on the labels alone, to give the teachers a fair start")
     else:
         plan.choose("pretrain_iterations", None, "")

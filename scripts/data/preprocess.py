@@ -50,9 +50,7 @@ class Preprocessor:
         scan = case.read_image()
         grid = view(scan, self.use_channels, self.geometry, case.image[0])
         if len(grid.data) != self.channels:
-            raise InputError(
-                f"{case.image[0]}: has {len(grid.data)} channels, but the model takes {self.channels}."
-            )
+            raise InputError(f"{case.image[0]}: has {len(grid.data)} channels, but the model takes {self.channels}.")
         image = grid.canonical()
         spacing = np.array(self.assumed_spacing) if image.spacing is None else image.spacing
         scale = np.ones(3) if isinstance(self.spacing, str) else spacing / self.spacing
@@ -67,48 +65,35 @@ class Preprocessor:
             box = _box_around(label > 0, np.ceil(margin / scale).astype(int)) or box
         elif self.crop_to_nonzero and not ready:
             box = _box_around((image.data != 0).any(0), np.zeros(3, int)) or box
-        shape = [
-            max(1, round((span.stop - span.start) * factor)) for span, factor in zip(box, scale, strict=True)
-        ]
+        shape = [max(1, round((span.stop - span.start) * factor)) for span, factor in zip(box, scale, strict=True)]
         if self.slice_size:
             shape = np.insert(self.slice_size, self.slice_axis, shape[self.slice_axis]).tolist()
-        check_size(
-            (self.channels, *shape), f"{case.image[0]} at the model's spacing (is its own spacing right?)"
-        )
+        check_size((self.channels, *shape), f"{case.image[0]} at the model's spacing (is its own spacing right?)")
         kinds = ["none"] if ready else self.intensity
         channels = [
             resize(torch.from_numpy(normalise(channel, box, kind, window)), shape)
-            for channel, kind, window in zip(
-                image.data, itertools.cycle(kinds), itertools.cycle(self.windows)
-            )
+            for channel, kind, window in zip(image.data, itertools.cycle(kinds), itertools.cycle(self.windows))
         ]
         indices = self._resize_label(label[box], shape) if with_label and label is not None else None
         empty = np.broadcast_to(np.uint8(0), (1, *grid.shape))
-        return Prepared(
-            torch.stack(channels), indices, replace(scan, data=empty), replace(grid, data=empty), box
-        )
+        return Prepared(torch.stack(channels), indices, replace(scan, data=empty), replace(grid, data=empty), box)
 
     def indices(self, values: Sequence[int] | str) -> list[int]:
         """The network's outputs for these label values, or for "all"."""
-        return [
-            i
-            for i, value in enumerate(self.classes.values(), 1)
-            if isinstance(values, str) or value in values
-        ]
+        return [i for i, value in enumerate(self.classes.values(), 1) if isinstance(values, str) or value in values]
 
     def _resize_label(self, label: np.ndarray, shape: list[int]) -> Tensor:
         """Each voxel takes the class that covers most of it."""
-        indices = to_indices(
-            np.minimum(label, 1) if self.merge_classes else label, list(self.classes.values())
-        )
+        indices = to_indices(np.minimum(label, 1) if self.merge_classes else label, list(self.classes.values()))
         if list(indices.shape) == shape:
             return torch.from_numpy(indices)
         result, most = torch.zeros(shape, dtype=torch.uint8), torch.full(shape, -1.0)
+        signs = [1 - 2 * (torch.arange(n) % 2) for n in shape]
+        chequer = 1e-4 * signs[0][:, None, None] * signs[1][:, None] * signs[2]
         for index in (*label_values(indices, "label"), 0):
             cover = resize(torch.from_numpy(indices == index).float(), shape)
             # Exact ties are common when halving. Alternate who wins them, so that nothing grows or shrinks.
-            cover.view(-1)[::2] += 1e-4 * (-1) ** (index == 0)
-            cover.view(-1)[1::2] -= 1e-4 * (-1) ** (index == 0)
+            cover += chequer if index == 0 else 0
             result[cover > most] = index
             torch.maximum(most, cover, out=most)
         return result
@@ -121,9 +106,7 @@ def _box_around(mask: np.ndarray, margin: np.ndarray) -> tuple[slice, ...] | Non
     return None
 
 
-def normalise(
-    channel: np.ndarray, box: tuple[slice, ...], kind: str, window: Sequence[float] | None
-) -> np.ndarray:
+def normalise(channel: np.ndarray, box: tuple[slice, ...], kind: str, window: Sequence[float] | None) -> np.ndarray:
     """The `box` of `channel` in float32, normalised by the statistics of the whole channel."""
     sample, voxels = finite_sample(channel), np.array(channel[box], np.float32, order="C")
     np.copyto(voxels, np.median(sample), where=~np.isfinite(voxels))

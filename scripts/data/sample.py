@@ -38,9 +38,7 @@ class Sampler:
 
     def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
         self.dataset, self.cropping = dataset, cropping
-        self.axes = [
-            axis for axis in range(3) if len(cropping.patch_size) == 3 or axis != cropping.slice_axis
-        ]
+        self.axes = [axis for axis in range(3) if len(cropping.patch_size) == 3 or axis != cropping.slice_axis]
         self.patch = np.ones(3, int)
         self.patch[self.axes] = cropping.patch_size
 
@@ -60,10 +58,7 @@ class Sampler:
             shape = np.array(image.shape[1:])
             first, last = np.minimum(shape - self.patch, 0), np.maximum(shape - self.patch, 0)
             start = rng.integers(first, last + 1)
-            if (
-                rng.random() < self.cropping.foreground_share
-                and (point := self.aim(index, shape, rng)) is not None
-            ):
+            if rng.random() < self.cropping.foreground_share and (point := self.aim(index, shape, rng)) is not None:
                 start = np.where(shape > self.patch, np.clip(point - self.patch // 2, first, last), start)
             centres.append(start + self.patch // 2)
             images.append(window(image, start - margin, size))
@@ -129,9 +124,7 @@ class UnlabeledSampler(Sampler):
             return
         mask = found[:, 0].float()
         dims = range(1, mask.ndim)
-        profiles = (
-            torch.cat([mask.sum([other for other in dims if other != dim]) for dim in dims], 1).cpu().numpy()
-        )
+        profiles = torch.cat([mask.sum([other for other in dims if other != dim]) for dim in dims], 1).cpu().numpy()
         for index, centre, profile in zip(crops.indices, crops.centres.astype(float), profiles, strict=True):
             parts = np.split(profile, np.cumsum(found.shape[2:-1]))
             size = parts[0].sum()

@@ -41,6 +41,4 @@ class Stream:
         )
 
     def _send(self, tensor: Tensor) -> Tensor:
-        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(
-            self.device, non_blocking=True
-        )
+        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(self.device, non_blocking=True)

@@ -92,9 +92,7 @@ def survey_cohort(cohort: Cohort, settings: dict[str, Any]) -> Survey:
         survey.problems += check(survey)
     for record in (record for records in survey.records.values() for record in records):
         if count := record.image.not_finite:
-            survey.notes.append(
-                f"{record.case.image[0]}: {count} NaN or infinite voxels take the scan's median."
-            )
+            survey.notes.append(f"{record.case.image[0]}: {count} NaN or infinite voxels take the scan's median.")
     return survey
 
 

@@ -29,9 +29,7 @@ def looks_natural(thumbnails: Sequence[np.ndarray], move: Callable[[np.ndarray],
 def sidedness(labels: Sequence[LabelFacts], axis: int) -> str:
     """Why a mirror along `axis` would confuse the classes, or an empty string if it would not."""
     position = (np.arange(THUMBNAIL) + 0.5) / THUMBNAIL
-    profiles = [
-        {value: s.profiles[axis] / s.voxels for value, s in label.structures.items()} for label in labels
-    ]
+    profiles = [{value: s.profiles[axis] / s.voxels for value, s in label.structures.items()} for label in labels]
     values = sorted({value for case in profiles for value in case})
 
     def spread(profile: np.ndarray) -> float:

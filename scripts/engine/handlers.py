@@ -87,9 +87,7 @@ class ProgressBar:
     def _after_step(self, trainer: DCPTrainer) -> None:
         schedule, loss = trainer.schedule, trainer.state.metrics.get("loss")
         self._bar.set_description_str("self-training" if schedule.switch else "on the labels", refresh=False)
-        self._bar.set_postfix_str(
-            f"step {schedule.iteration}" + (f", loss {loss:.3f}" if loss else ""), refresh=False
-        )
+        self._bar.set_postfix_str(f"step {schedule.iteration}" + (f", loss {loss:.3f}" if loss else ""), refresh=False)
         self._bar.update(min(schedule.spent, schedule.budget) - self._bar.n - 1e-9)
 
 
@@ -124,9 +122,7 @@ class PseudoLabelDice:
         labeler.momentum, seed = 0, int(step.rng.integers(2**32))
         for name, labeler.ensemble in self.rules.items():
             torch.manual_seed(seed)  # every rule sees the same dropout
-            pseudo, _ = labeler(
-                draw.image, Batch.of(draw.image, draw.label, REAL), student, 0, step.progress, step.rng
-            )
+            pseudo, _ = labeler(draw.image, Batch.of(draw.image, draw.label, REAL), student, 0, step.progress, step.rng)
             label = pseudo.label * (pseudo.source == PSEUDO)
             overlap, size = (
                 ((label == draw.label) & (label > 0)).sum(),

@@ -25,9 +25,7 @@ _OURS = ("configs", "models", "logs", "cache", "test", "validation", "checkpoint
 
 def check_format(found: Any, path: Path) -> None:
     if found != FORMAT:
-        raise InputError(
-            f"{path}: has format {found!r}, but this dcpseg reads format {FORMAT}. Upgrade dcpseg."
-        )
+        raise InputError(f"{path}: has format {found!r}, but this dcpseg reads format {FORMAT}. Upgrade dcpseg.")
 
 
 class RunFolder:
@@ -63,9 +61,7 @@ class RunFolder:
                     if before.get(name) != given.get(name)
                 )
         elif self.path.is_file() or any((self.path / name).exists() for name in _OURS):
-            raise InputError(
-                f"{self.path}: is not a run, and has files that one would overwrite. Choose a new folder."
-            )
+            raise InputError(f"{self.path}: is not a run, and has files that one would overwrite. Choose a new folder.")
 
     def check_cases(self, survey: Survey) -> None:
         def differences(use: str, before: list[list[str]], now: list[list[str]]) -> Iterator[str]:
@@ -80,9 +76,7 @@ class RunFolder:
                 yield f"the {use} cases differ: {', '.join(changed[:5]) or 'in their order'}{more}"
 
         before = self.record()["cases"]
-        self._refuse(
-            text for use, now in _contents(survey).items() for text in differences(use, before[use], now)
-        )
+        self._refuse(text for use, now in _contents(survey).items() for text in differences(use, before[use], now))
 
     def _refuse(self, differences: Iterator[str]) -> None:
         if found := list(differences):
@@ -120,9 +114,7 @@ class RunFolder:
         write_yaml(self.path / "configs" / "train.yaml", config)
         template = shipped("inference")
         own = HOUSEKEEPING | {"run", "precision"}
-        inference = {
-            name: value if name in own else config.get(name, value) for name, value in template.items()
-        }
+        inference = {name: value if name in own else config.get(name, value) for name, value in template.items()}
         write_yaml(self.path / "configs" / "inference.yaml", inference | _helpers(inference, config))
         entries = (f"# {plan.reasons[name]}\n{_entry(name, value)}" for name, value in plan.values.items())
         write_text(self.path / "configs" / "plan.yaml", "\n".join(entries))

@@ -36,15 +36,11 @@ class Schedule:
         self.seed, self.timed = seed, iterations is None
         self.budget: float = iterations or 60 * (minutes or 0)
         self.pretrain_steps = None if pretrain_share == 1 else pretrain_iterations
-        self.pretrain_budget = (
-            self.budget if self.pretrain_steps is not None else (pretrain_share or 0) * self.budget
-        )
+        self.pretrain_budget = self.budget if self.pretrain_steps is not None else (pretrain_share or 0) * self.budget
         if not self.timed:
             self.pretrain_budget = round(self.pretrain_budget)
         self.iteration, self.seconds = 0, 0.0
-        self.switch: tuple[int, float] | None = (
-            None  # the step, and the budget spent, when self-training began
-        )
+        self.switch: tuple[int, float] | None = None  # the step, and the budget spent, when self-training began
         self._tick = 0.0
         self._switch_if_due()
 

@@ -30,9 +30,7 @@ def run_training(config: Config, given: Config) -> None:
     run = RunFolder(config["output_dir"])
     run.check_settings(given)
     hardware = find_hardware(config["device"], config["precision"])
-    survey = survey_cohort(
-        find_cohort(config["dataset_dir"], config["labeled"], config["splits_dir"]), config
-    )
+    survey = survey_cohort(find_cohort(config["dataset_dir"], config["labeled"], config["splits_dir"]), config)
     print(describe_cohort(survey), flush=True)
     if survey.problems:
         raise InputError(*survey.problems)
@@ -88,7 +86,8 @@ def _try_network(components: Components, config: Config, hardware: Hardware) -> 
 def _pretrained_file(config: Config, survey: Survey, hardware: Hardware) -> Path | None:
     if config["pretraining_dir"] is None:
         return None
-    deciding = sorted(item for item in closure(config, _PRETRAINING).items() if item[0] not in HOUSEKEEPING)
+    reached = closure(config | {"train": config["train"]["dataset"]}, _PRETRAINING)
+    deciding = sorted(item for item in reached.items() if item[0] not in HOUSEKEEPING)
     labels = [record.content for record in survey.records["labeled"]]
     key = hashlib.sha256(repr([deciding, labels, str(hardware)]).encode()).hexdigest()[:16]
     return Path(config["pretraining_dir"]) / f"{key}.pt"
@@ -106,9 +105,7 @@ def _fit(config: Config, survey: Survey, run: RunFolder, hardware: Hardware) -> 
         raise InputError(f"the weights are not finite after the last step, on the cases {cases}.")
     schedule = trainer.schedule
     pretraining = schedule.switch[0] if schedule.switch else schedule.iteration
-    run.update_record(
-        iterations=schedule.iteration, pretrain_iterations=pretraining, seconds=schedule.seconds
-    )
+    run.update_record(iterations=schedule.iteration, pretrain_iterations=pretraining, seconds=schedule.seconds)
     weights = {name: tensor.cpu().contiguous() for name, tensor in trainer.network.state_dict().items()}
     checkpoints.save(weights, run.model)
     print(f"Trained for {schedule.iteration} steps in {schedule.seconds / 60:.1f} minutes: {run.model}")
@@ -116,9 +113,7 @@ def _fit(config: Config, survey: Survey, run: RunFolder, hardware: Hardware) -> 
 
 def _score(config: Config, cases: list[Case], run: RunFolder, use: str) -> None:
     settings = {"bundle_root": run.path, "output_dir": run.path / use / "predictions"}
-    files = predict_cases(
-        model_config(settings | {name: config[name] for name in ("device", "precision")}), cases
-    )
+    files = predict_cases(model_config(settings | {name: config[name] for name in ("device", "precision")}), cases)
     pairs = [(Case((file,), (file,)), case) for file, case in zip(files, cases, strict=True) if case.label]
     if pairs:
         print(f"Scores on the {use} cases:")

@@ -83,9 +83,7 @@ class ConflictCombating:
     def __call__(self, votes: Votes) -> Batch:
         first, second = votes.probabilities[0], votes.probabilities[-1]
         weight_1, weight_2 = (torch.exp(-entropy(p) / math.log(2)) for p in (first, second))
-        confidence, label = ((weight_1 * first + weight_2 * second) / (weight_1 + weight_2)).max(
-            1, keepdim=True
-        )
+        confidence, label = ((weight_1 * first + weight_2 * second) / (weight_1 + weight_2)).max(1, keepdim=True)
         own_confidence, own_label = votes.ask_student(votes.images).max(1, keepdim=True)
         overruled = (most_likely(first) != most_likely(second)) & (own_confidence > confidence)
         trusted = torch.where(overruled, own_confidence, confidence) >= self.confidence

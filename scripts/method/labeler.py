@@ -49,17 +49,13 @@ class PseudoLabeler(nn.Module):
         probabilities = self.teachers.predict(images)
         distance = disagreement(probabilities[0], probabilities[-1])
         median = distance.quantile(0.5)
-        self.threshold = torch.where(self.threshold.isnan(), median, self.threshold).lerp(
-            median, self.momentum
-        )
+        self.threshold = torch.where(self.threshold.isnan(), median, self.threshold).lerp(median, self.momentum)
         hard = distance > self.threshold
 
         def ask_student(x: Tensor) -> Tensor:
             return self.teachers.run(student, x).softmax(1)
 
-        votes = Votes(
-            images, probabilities, hard, path, progress, labeled, ask_student, self.teachers.predict, rng
-        )
+        votes = Votes(images, probabilities, hard, path, progress, labeled, ask_student, self.teachers.predict, rng)
         batch = self.ensemble(votes)
         if self.one_piece and batch.soft is None:
             pieces = [keep_largest(label, self.one_piece) for label in batch.label[:, 0].cpu().numpy()]

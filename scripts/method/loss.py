@@ -78,6 +78,4 @@ class ConsistencyLoss:
         trusted = unlabeled.source == PSEUDO
         distance = (on_unlabeled.softmax(1) - batch.soft).square().mean(1, keepdim=True)
         consistency = (distance * trusted).sum() / trusted.sum().clamp(min=1)
-        return (
-            self.segmentation.supervised(on_labeled, labeled) + self.weight * ramp_up(progress) * consistency
-        )
+        return self.segmentation.supervised(on_labeled, labeled) + self.weight * ramp_up(progress) * consistency

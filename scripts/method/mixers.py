@@ -84,9 +84,7 @@ class TileShuffle:
 
         def move(x: Tensor, origin: Tensor) -> Tensor:
             for axis, length in enumerate(shape, 2):
-                origin = origin.index_select(
-                    axis, torch.arange(length, device=x.device) * self.tiles // length
-                )
+                origin = origin.index_select(axis, torch.arange(length, device=x.device) * self.tiles // length)
             return x.gather(0, origin.expand_as(x))
 
         return replace(batch, image=move(batch.image, dealt), restore=lambda x: move(x, dealt.argsort(0)))

@@ -58,9 +58,7 @@ class _Normalise(torch.autograd.Function):
         means, variances = weight.new_empty(groups, len(weight)), weight.new_empty(groups, len(weight))
         spare = weight.new_zeros(rows.shape[2])  # its type makes the statistics float32
         for part, result, mean, variance in zip(rows, out, means, variances, strict=True):
-            centres, spreads = (
-                s.view(voxels, -1) for s in torch.batch_norm_update_stats(part, spare, spare, 0)
-            )
+            centres, spreads = (s.view(voxels, -1) for s in torch.batch_norm_update_stats(part, spare, spare, 0))
             mean.copy_(centres.mean(0))
             variance.copy_((spreads + (centres - mean).square()).mean(0))
             scale = weight * (variance + eps).rsqrt()
@@ -75,9 +73,7 @@ class _Normalise(torch.autograd.Function):
         grad_rows, voxels = _rows(grads[0])
         out, count = torch.empty_like(rows), rows.shape[1] * voxels
         grad_weight, grad_bias = torch.zeros_like(weight), torch.zeros_like(weight)
-        for part, grad, result, mean, inverse in zip(
-            rows, grad_rows.view_as(rows), out, means, inverses, strict=True
-        ):
+        for part, grad, result, mean, inverse in zip(rows, grad_rows.view_as(rows), out, means, inverses, strict=True):
             wide_weight, *statistics = (t.repeat(voxels) for t in (weight, mean, inverse))
             sums = torch.ops.aten.native_batch_norm_backward(
                 grad, part, wide_weight, None, None, *statistics, True, 0, [False, True, True]
@@ -107,9 +103,7 @@ def _batch_norm(layer: Any, x: Tensor) -> Tensor:
 
 def _instance_norm(layer: Any, x: Tensor) -> Tensor:
     channels = x.shape[1]
-    weight, bias = (
-        (layer.weight, layer.bias) if layer.affine else (torch.ones(channels), torch.zeros(channels))
-    )
+    weight, bias = (layer.weight, layer.bias) if layer.affine else (torch.ones(channels), torch.zeros(channels))
     return _Normalise.apply(x, weight, bias, len(x), layer.eps)[0]
 
 

@@ -56,8 +56,8 @@ class VNet(nn.Module):
             self.up.insert(0, unit(transposed(below, here, step, step), here))
             self.decode.insert(0, stack(here, level))
         self.bottom = stack(widths[-1] if steps else in_channels, len(steps))
-        self.dropout = Dropout["dropout", spatial_dims](dropout)
-        self.head_dropout = Dropout["dropout", spatial_dims](head_dropout)
+        self.dropout = Dropout["dropout", spatial_dims](float(dropout))
+        self.head_dropout = Dropout["dropout", spatial_dims](float(head_dropout))
         self.head = conv(widths[0], out_channels, 1)
 
     def forward(self, x: Tensor) -> Tensor:

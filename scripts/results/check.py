@@ -19,15 +19,10 @@ def check_cohort(config: Config) -> None:
     from ..hardware import find_hardware
     from .pictures import Panel, draw_sheet
 
-    survey = survey_cohort(
-        find_cohort(config["dataset_dir"], config["labeled"], config["splits_dir"]), config
-    )
+    survey = survey_cohort(find_cohort(config["dataset_dir"], config["labeled"], config["splits_dir"]), config)
     print(describe_cohort(survey))
     problems = list(survey.problems)
-    if (
-        any(label.structures for label in survey.labels)
-        and len({r.image.channels for r in survey.training}) == 1
-    ):
+    if any(label.structures for label in survey.labels) and len({r.image.channels for r in survey.training}) == 1:
         try:
             hardware = find_hardware(config["device"], config["precision"])
             plan = make_plan(survey, config, hardware.voxels_per_second(config["iterations"] is None))
@@ -55,9 +50,7 @@ def describe_cohort(survey: Survey) -> str:
     for use, records in survey.records.items():
         if images := [record.image for record in records]:
             shares = [
-                sum(s.voxels for s in r.label.structures.values()) / r.image.shape.prod()
-                for r in records
-                if r.label
+                sum(s.voxels for s in r.label.structures.values()) / r.image.shape.prod() for r in records if r.label
             ]
             rows.append(
                 [
@@ -73,17 +66,12 @@ def describe_cohort(survey: Survey) -> str:
     if survey.cohort.hidden:
         notes.append(f"The labels of {len(survey.cohort.hidden)} unlabelled scans are hidden.")
     if len(survey.cohort.labeled) == 1:
-        notes.append(
-            "There is only one labelled scan, so copy-paste mixes crops of that scan. More labels will help."
-        )
+        notes.append("There is only one labelled scan, so copy-paste mixes crops of that scan. More labels will help.")
     if not survey.cohort.unlabeled:
         notes.append("There are no unlabelled scans, so training is supervised, on the labels alone.")
     return "\n".join(["Cohort", text_table(rows), *(f"  Note: {note}" for note in notes)])
 
 
 def describe_plan(plan: Plan, hardware: str) -> str:
-    rows = [
-        [name, json.dumps(value, ensure_ascii=False), plan.reasons[name]]
-        for name, value in plan.values.items()
-    ]
+    rows = [[name, json.dumps(value, ensure_ascii=False), plan.reasons[name]] for name, value in plan.values.items()]
     return f"Plan for {plan.settings['method']} on {hardware}\n{text_table(rows)}"

@@ -37,9 +37,7 @@ def parse_row(row: str) -> Config:
         elif part.endswith(".yaml"):
             settings.setdefault("config_file", []).append(part)
         else:
-            raise InputError(
-                unknown("method or variant", part, overlay_names("methods") + overlay_names("variants"))
-            )
+            raise InputError(unknown("method or variant", part, overlay_names("methods") + overlay_names("variants")))
     return settings
 
 
@@ -61,22 +59,16 @@ def run_comparison(methods: str | None, table: str | None, seeds: str, settings:
     if "seed" in settings:
         raise InputError("compare takes --seeds, such as --seeds 0,1,2, in place of --seed.")
     rows = (
-        tables[table]
-        if table
-        else [row.strip(" '\"") for row in str(methods or DEFAULT_ROWS).strip("[]").split(",")]
+        tables[table] if table else [row.strip(" '\"") for row in str(methods or DEFAULT_ROWS).strip("[]").split(",")]
     )
     try:
         numbers = list(dict.fromkeys(SCHEMA["seed"](seed) for seed in str(seeds).strip("[]").split(",")))
     except ValueError as error:
         raise InputError(f"each of seeds {error}") from error
     recipes = {row: _combine(settings, parse_row(row)) for row in rows}
-    config, *_ = [
-        training_config(recipe)[0] for recipe in recipes.values()
-    ]  # every fault shows before any training
+    config, *_ = [training_config(recipe)[0] for recipe in recipes.values()]  # every fault shows before any training
     cohort = find_cohort(config["dataset_dir"], config["labeled"], config["splits_dir"])
-    use = next(
-        (use for use in ("test", "validation") if any(case.label for case in cohort.groups()[use])), None
-    )
+    use = next((use for use in ("test", "validation") if any(case.label for case in cohort.groups()[use])), None)
     if use is None:
         raise InputError(
             *cohort.problems, f"{config['dataset_dir']}: has no labelled test or validation cases to score."
@@ -108,9 +100,7 @@ def paired_interval(differences: np.ndarray) -> tuple[float, float | None, float
     mean = float(differences.mean())
     if len(differences) < 2:
         return mean, None, None
-    half = float(
-        stats.t.ppf(0.975, len(differences) - 1) * differences.std(ddof=1) / np.sqrt(len(differences))
-    )
+    half = float(stats.t.ppf(0.975, len(differences) - 1) * differences.std(ddof=1) / np.sqrt(len(differences)))
     return mean, mean - half, mean + half
 
 
@@ -123,14 +113,10 @@ def write_table(folders: dict[str, list[Path]], out: Path) -> None:
         record: dict[str, Any] = {"method": row, "seeds": len(runs)}
         for index, metric in enumerate(METRICS):
             scores = [mean[metric] for mean in means]
-            interval = (
-                paired_interval((by_case[row] - by_case[first])[:, index]) if row != first else [None] * 3
-            )
+            interval = paired_interval((by_case[row] - by_case[first])[:, index]) if row != first else [None] * 3
             record[metric] = float(np.mean(scores))
             record[f"{metric}_sd"] = float(np.std(scores, ddof=1)) if len(scores) > 1 else None
-            record |= {
-                f"{metric}_{end}": x for end, x in zip(("difference", "low", "high"), interval, strict=True)
-            }
+            record |= {f"{metric}_{end}": x for end, x in zip(("difference", "low", "high"), interval, strict=True)}
         records.append(record)
     write_csv(out / "table.csv", records, list(records[0]))
     lines = [[record["method"], *(_cell(record, metric) for metric in METRICS)] for record in records]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data import formats
 from ..data.cases import Case, named
 from ..data.layouts import find_references
 from ..data.naming import find_scans, pair
@@ -22,22 +23,20 @@ Row = dict[str, Any]
 
 def evaluate_files(predictions: Path, labels: Path, out: Path, units: str) -> dict[str, Any]:
     found, references = find_scans(predictions), find_references(labels)
-    single = len(found) == len(references) == 1 and predictions.is_file() and labels.is_file()
+    single = len(found) == len(references) == 1 and any(map(formats.extension, (predictions, labels)))
     matches = {references[0]: found} if single else pair(references, found)
     claims = Counter(scan for scans in matches.values() for scan in scans)
     if unclear := [label for label, scans in matches.items() if len(scans) > 1 or claims[scans[0]] > 1]:
         raise InputError(
             *(
-                f"{label.files[0]}: does not pair one to one with {', '.join(str(s.path) for s in matches[label][:3])}. "
+                f"{label.files[0]}: is not one to one with {', '.join(str(s.path) for s in matches[label][:3])}. "
                 "Give folders in which each case has one file."
                 for label in unclear
             )
         )
     if not matches:
         raise InputError(f"no prediction in {predictions} is named like a label in {labels}.")
-    ours = named(
-        [Case(scans[0].files, scans[0].files, scans[0].stacked, scans[0].path) for scans in matches.values()]
-    )
+    ours = named([Case(scans[0].files, scans[0].files, scans[0].stacked, scans[0].path) for scans in matches.values()])
     pairs = [
         (case, Case(label.files, label.files, label.stacked, name=case.name))
         for case, label in zip(ours, matches, strict=True)
@@ -71,14 +70,10 @@ def score_pairs(
     results = list(in_threads(score, pairs, "scoring"))
     scored = [result for result in results if isinstance(result, dict)]
     if len(scored) < len(results):
-        raise InputError(
-            *(problem for result in results if isinstance(result, InputError) for problem in result.args)
-        )
+        raise InputError(*(problem for result in results if isinstance(result, InputError) for problem in result.args))
     values = sorted({value for case in scored for value in case})
     if not values:
-        raise InputError(
-            "neither the predictions nor the labels have any foreground, so there is nothing to score."
-        )
+        raise InputError("neither the predictions nor the labels have any foreground, so there is nothing to score.")
     absent = {**dict.fromkeys((*METRICS, "unit")), "status": "absent"}
     rows = [
         {"case": reference.name, "class": value, **case.get(value, absent)}

@@ -35,9 +35,7 @@ class Panel:
             else None
         )
         spacing = np.ones(3) if image.spacing is None else image.spacing
-        axis = max(
-            range(3), key=lambda axis: (round(spacing[axis] / spacing.min()), -image.shape[axis], axis)
-        )
+        axis = max(range(3), key=lambda axis: (round(spacing[axis] / spacing.min()), -image.shape[axis], axis))
         areas = np.count_nonzero(truth, tuple(other for other in range(3) if other != axis))
         index = int(areas.argmax()) if areas.any() else len(areas) // 2
         across, up = np.delete(spacing, axis)
@@ -56,12 +54,7 @@ def draw_sheet(panels: Iterable[Panel], path: Path, title: str) -> None:
     columns = min(6, len(shown))
     rows = math.ceil(len(shown) / columns)
     values = sorted(
-        {
-            v
-            for panel in shown
-            for layer in (panel.label, panel.outline)
-            for v in label_values(layer, panel.title)
-        }
+        {v for panel in shown for layer in (panel.label, panel.outline) for v in label_values(layer, panel.title)}
     )
     colours = {value: colormaps["tab10"]((index + 1) % 10) for index, value in enumerate(values)}
     figure = Figure(figsize=(max(2.2 * columns, 7), 2.4 * rows + 0.4))

@@ -9,7 +9,7 @@ from ..volume import Volume, check_size
 from . import is_dicom
 from .metaimage import from_itk
 
-_UNEVEN = "ITK_non_uniform_sampling_deviation"
+_POSITION = "0020|0032"
 
 
 def read(path: Path, key: str) -> Volume:
@@ -21,11 +21,18 @@ def read(path: Path, key: str) -> Volume:
     first.ReadImageInformation()
     check_size((*first.GetSize(), len(files)), path)
     # Slices may each have their own rescale slope, so no integer type is safe for them all.
-    image = sitk.ReadImage(files if len(files) > 1 else files[0], sitk.sitkFloat32, "GDCMImageIO")
-    if image.HasMetaDataKey(_UNEVEN) and float(image.GetMetaData(_UNEVEN)) > 0.1 * image.GetSpacing()[2]:
-        raise InputError(
-            f"{path}: its slices are unevenly spaced. Some are missing or doubled: export it again."
-        )
+    if len(files) == 1:
+        return from_itk(sitk.ReadImage(files[0], sitk.sitkFloat32, "GDCMImageIO"))
+    reader = sitk.ImageSeriesReader()
+    reader.SetImageIO("GDCMImageIO")
+    reader.SetOutputPixelType(sitk.sitkFloat32)
+    reader.SetFileNames(files)
+    reader.MetaDataDictionaryArrayUpdateOn()
+    image = reader.Execute()
+    for index in range(len(files)):
+        position = [float(x) for x in reader.GetMetaData(index, _POSITION).split("\\")]
+        if abs(image.TransformPhysicalPointToContinuousIndex(position)[2] - index) > 0.2:
+            raise InputError(f"{path}: its slices are unevenly spaced. Some are missing or doubled: export it again.")
     return from_itk(image)
 
 
@@ -37,7 +44,5 @@ def _series(folder: Path) -> list[str]:
     used = {Path(file).name for file in files}
     for file in sorted(folder.iterdir()):
         if file.name not in used and not file.name.startswith(".") and is_dicom(file):
-            raise InputError(
-                f"{file}: cannot be read as a slice of its series. Copy it again, or move it away."
-            )
+            raise InputError(f"{file}: cannot be read as a slice of its series. Copy it again, or move it away.")
     return files

@@ -22,9 +22,7 @@ def has_label(path: Path) -> bool:
 def read(path: Path, key: str) -> Volume:
     with h5py.File(path) as file:
         if key not in file:
-            raise InputError(
-                f"{path}: has no array named {key!r}, only {list(file)}. Store it under that name."
-            )
+            raise InputError(f"{path}: has no array named {key!r}, only {list(file)}. Store it under that name.")
         check_size(file[key].shape, path)
         array = file[key][()]
     if array.ndim == 4 and array.shape[0] <= array.shape[-1]:  # channels are on the shorter outer axis

@@ -49,9 +49,7 @@ def _spatial_axes(header: dict[str, Any]) -> list[int]:
     return np.flatnonzero(spatial)[:3].tolist()
 
 
-def _merge_layers(
-    layers: np.ndarray, header: dict[str, Any], path: Path
-) -> tuple[np.ndarray, dict[int, str]]:
+def _merge_layers(layers: np.ndarray, header: dict[str, Any], path: Path) -> tuple[np.ndarray, dict[int, str]]:
     """One label map, and its names by value. Segments are renumbered only if layers reuse a value."""
     indices = itertools.takewhile(lambda i: f"Segment{i}_Name" in header, itertools.count())
     segments = [
