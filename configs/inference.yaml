@@ -78,7 +78,7 @@ postprocessing:
 evaluator:
   _target_: scripts.engine.predictor.Predictor
   network: "@network_def"
-  weights: $@bundle_root / "models" / "model.pt"
+  model_dir: "@bundle_root"
   hardware: "@hardware"
   dataset: "@dataset"
   inferer: "@inferer"

@@ -10,38 +10,40 @@ variant: []
 seed: 0
 device: auto
 precision: auto
+distributed: false
 
-# The plan. Whatever is null here is filled in from the scans, the hardware and the budget.
-minutes: null
-iterations: null
-pretrain_share: null
-pretrain_iterations: null
-classes: null
-one_piece: null
-channels: null
-channel_suffixes: null
-intensity: null
-windows: null
-geometry: null
-assumed_spacing: null
-spacing: null
-spatial_dims: null
-slice_axis: null
-patch_size: null
-strides: null
-window_stride: null
-batch_size: null
-mirror_axes: null
-turn_plane: null
+# Planned from the scans, the hardware and the budget. Give any of them, and the rest follow.
+plan: {_target_: scripts.bundle.plan}
+minutes: $@plan.minutes
+iterations: $@plan.iterations
+pretrain_share: $@plan.pretrain_share
+pretrain_iterations: $@plan.pretrain_iterations
+classes: $@plan.classes
+one_piece: $@plan.one_piece
+channels: $@plan.channels
+channel_suffixes: $@plan.channel_suffixes
+intensity: $@plan.intensity
+windows: $@plan.windows
+geometry: $@plan.geometry
+assumed_spacing: $@plan.assumed_spacing
+spacing: $@plan.spacing
+spatial_dims: $@plan.spatial_dims
+slice_axis: $@plan.slice_axis
+patch_size: $@plan.patch_size
+strides: $@plan.strides
+window_stride: $@plan.window_stride
+batch_size: $@plan.batch_size
+mirror_axes: $@plan.mirror_axes
+turn_plane: $@plan.turn_plane
 
 # The method.
 learning_rate: 0.002
 alpha: 0.5
 ema_decay: 0.99
 sse_threshold: null # null follows the running median of the teachers' disagreement
-box_ratio: 2/3
-small_box_ratio: 1/3
-foreground_share: 2/3
+box_ratio: $2/3
+small_box_ratio: $1/3
+foreground_share: $2/3
 
 # Parts of the published protocols, which the presets switch on.
 use_channels: null
@@ -62,12 +64,6 @@ pretraining_dir: null
 checkpoint_seconds: 60
 log_interval: 20
 log_pseudo_dice: false
-
-# Supplied by `run` once the cohort is checked.
-labeled_cases: []
-unlabeled_cases: []
-hidden_cases: []
-pretrained_file: null
 
 hardware: {_target_: scripts.hardware.find_hardware, device: "@device", precision: "@precision"}
 
@@ -167,35 +163,32 @@ mixer:
 loss: {_target_: scripts.method.loss.MaskedLoss, segmentation: "@segmentation_loss", alpha: "@alpha"}
 rate: "@pretrain_rate"
 
-checkpointer:
-  _target_: scripts.engine.checkpoints.Checkpointer
-  path: $@output_dir / "checkpoint.pt"
-  seconds: "@checkpoint_seconds"
-  pretrained: "@pretrained_file"
-
 train:
   preprocessing: "@preprocessing"
   dataset:
     _target_: scripts.data.cache.CachedVolumes
-    data: "@labeled_cases"
+    data: $@plan.labeled_cases
     transform: "@train::preprocessing"
-    cache_dir: "@cache_dir"
+    cache_dir: $@plan.cache_dir
   unlabeled_dataset:
     _target_: scripts.data.cache.CachedVolumes
-    data: "@unlabeled_cases"
+    data: $@plan.unlabeled_cases
     transform: "@train::preprocessing"
-    cache_dir: "@cache_dir"
-    crop_guides: "@hidden_cases"
+    cache_dir: $@plan.cache_dir
+    crop_guides: $@plan.hidden_cases
   inferer: {_target_: SimpleInferer}
   handlers:
+    - _target_: scripts.engine.checkpoints.Checkpointer
+      path: $@plan.checkpoint_file
+      seconds: "@checkpoint_seconds"
+      pretrained: $@plan.pretrained_file
     - _target_: scripts.engine.handlers.PseudoLabelDice
       _disabled_: $not @log_pseudo_dice
       unlabeled: "@unlabeled_stream"
-      hidden: "@hidden_cases"
+      hidden: $@plan.hidden_cases
       interval: $5 * @log_interval
-    - {_target_: scripts.engine.handlers.Monitor, log_dir: $@output_dir / "logs", interval: "@log_interval"}
+    - {_target_: scripts.engine.handlers.Monitor, log_dir: $@plan.log_dir, interval: "@log_interval"}
     - {_target_: scripts.engine.handlers.ProgressBar}
-    - "@checkpointer"
   trainer:
     _target_: scripts.engine.trainer.DCPTrainer
     hardware: "@hardware"

@@ -1,29 +1,62 @@
-"""The `run` entry of the configs: hands `python -m monai.bundle run` over to the same jobs as the command."""
+"""Where the configs call back into the package: their `run` entry, and train.yaml's `plan`."""
 
 import inspect
+from pathlib import Path
+from types import SimpleNamespace
 
-from monai.bundle import ConfigWorkflow
+from monai.bundle import ConfigParser
 
 from . import api
-from .errors import exit_with_message
+from .errors import InputError, exit_with_message
 from .schema import SCHEMA
-from .settings import changes, shipped
+from .settings import Config, changes, shipped, training_config
 
 _CONFIGS = {"train": ["train"], "predict": ["inference"], "evaluate": ["inference", "evaluate"]}
 
 
-def run(job: str) -> None:
-    """Run `job` with whatever the calling workflow's config changes in the shipped one.
+def _overrides(job: str) -> Config:
+    """Whatever the config that is being resolved changes in the shipped one.
 
-    MONAI shows a component only the ids it names, and so cannot report a misspelt override or apply
-    `--method`. The whole config is therefore taken from the workflow on the call stack.
+    MONAI shows a component only the ids it names, and so could neither report a misspelt override nor
+    apply `--method`. The whole config is therefore taken from the parser on the call stack.
     """
     callers = (frame.frame.f_locals.get("self") for frame in inspect.stack(0))
-    parser = next(caller for caller in callers if isinstance(caller, ConfigWorkflow)).parser
+    parser = next(caller for caller in callers if isinstance(caller, ConfigParser))
     config = {name: value for name, value in parser.get().items() if name not in ("_meta_", "run")}
     overrides = changes(shipped(*_CONFIGS[job]), config)
     for name, value in overrides.items():
         if name in SCHEMA and isinstance(value, str) and value.startswith(("$", "@")):
             overrides[name] = parser.get_parsed_content(name)
+    return overrides
+
+
+def run(job: str) -> None:
+    """Hand `python -m monai.bundle run` over to the same job as the command."""
+    overrides = _overrides(job)
     with exit_with_message():
         getattr(api, job)(**overrides)
+
+
+def plan() -> SimpleNamespace:
+    """The plan and the cases, for a program that takes `train::trainer` or another id without `run`.
+
+    With no `dataset_dir` there are no cases, and the plan is that of inference.yaml, so that MONAI can
+    inspect the bundle.
+    """
+    from .data.cases import Cohort
+    from .data.survey import Survey, survey_dataset
+    from .engine.training import plan_training, supplies
+    from .hardware import find_hardware
+
+    config, _ = training_config(_overrides("train"))
+    if (config["method"], config["preset"], config["variant"]) != ("dcp", None, []):
+        raise InputError("method, preset and variant take effect through `run`. Use it, or a run's saved configs.")
+    hardware = find_hardware(config["device"], config["precision"])
+    if config["dataset_dir"] is None:
+        survey = Survey(Cohort(), {"labeled": [], "unlabeled": []})
+        stand_in = shipped("inference") | {"iterations": 1, "batch_size": 4, "mirror_axes": [], "turn_plane": []}
+        config = {name: stand_in.get(name) if value is None else value for name, value in config.items()}
+    else:
+        survey = survey_dataset(config)
+        config = plan_training(config, survey, hardware).settings
+    return supplies(config | {"output_dir": config["output_dir"] or Path("runs")}, survey, hardware)

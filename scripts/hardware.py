@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -23,7 +25,7 @@ class Hardware:
             return f"{torch.cuda.get_device_name(self.device)}, {precision}"
         return f"{self.device.type}, {torch.get_num_threads()} threads, {precision}"
 
-    def voxels_per_second(self, timed: bool) -> float:
+    def work_per_second(self, timed: bool) -> float:
         """Roughly how many patch voxels' worth of self-training steps this hardware takes a second.
 
         It is a rule and no measurement, so the same command always makes the same plan. A budget in
@@ -79,9 +81,18 @@ def find_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
     return Hardware(found, getattr(torch, precision))
 
 
-def keep_freed_memory() -> None:
+@contextmanager
+def keep_freed_memory() -> Iterator[None]:
     """Have glibc reuse freed activations, where it would return them and fault every page in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    try:
+        yield
+    finally:  # the most that glibc would choose itself
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**26)
+        libc.malloc_trim(0)

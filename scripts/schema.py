@@ -18,7 +18,7 @@ def _number(low: float, high: float = float("inf"), whole: bool = False, above: 
 
     def convert(value: Any) -> int | float:
         try:
-            number = Fraction(str(value))  # takes 1e-4 and 2/3, which YAML leaves as text
+            number = Fraction(str(value).removeprefix("$"))  # takes 1e-4 and $2/3, which YAML leaves as text
         except (ValueError, ZeroDivisionError):
             number = None
         if number is None or not low <= number <= high or (above and number == low) or (whole and number % 1):
@@ -99,6 +99,7 @@ SCHEMA: dict[str, Convert] = {
     **dict.fromkeys(("pretrain_share", "foreground_share", "ema_decay", "sse_threshold"), _SHARE),
     **dict.fromkeys(("box_ratio", "small_box_ratio"), _number(0, 1, above=True)),
     **dict.fromkeys(("merge_classes", "crop_to_nonzero", "trust_hdf5", "keep_largest", "log_pseudo_dice"), _flag),
+    "distributed": _flag,
     **dict.fromkeys(("patch_size", "window_stride"), _list(_COUNT, 2, 3)),
     "method": _choice(*overlay_names("methods")),
     "preset": _choice(*overlay_names("presets")),

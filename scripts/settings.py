@@ -113,7 +113,12 @@ def override(config: Config, overrides: Mapping[str, Any]) -> Config:
     return result
 
 
-_OPTIONAL = {name for name, value in shipped("evaluate", "train").items() if value is None}
+def _unplanned() -> Config:
+    """train.yaml with None for each setting that is left to the plan."""
+    return {name: None if value == f"$@plan.{name}" else value for name, value in shipped("train").items()}
+
+
+_OPTIONAL = {name for name, value in (shipped("evaluate") | _unplanned()).items() if value is None}
 
 
 def _assign(config: Any, name: str, value: Any) -> None:
@@ -147,7 +152,7 @@ def training_config(overrides: Config) -> tuple[Config, Config]:
     Later layers win: train.yaml, the preset, the method, the variants, overlay files, overrides.
     """
     overrides = with_files(overrides)
-    defaults = override(shipped("train"), {name: overrides[name] for name in _CHOICES if name in overrides})
+    defaults = override(_unplanned(), {name: overrides[name] for name in _CHOICES if name in overrides})
     for file in _overlays(defaults):
         defaults = override(defaults, read_yaml(file))
     config = override(defaults, overrides)

@@ -11,10 +11,8 @@ import SimpleITK as sitk
 import torch
 
 from dcpseg.scripts import api
-from dcpseg.scripts.data.layouts import find_cohort
 from dcpseg.scripts.data.plan import make_plan
-from dcpseg.scripts.data.survey import survey_cohort
-from dcpseg.scripts.engine.run import RunFolder
+from dcpseg.scripts.data.survey import survey_dataset
 from dcpseg.scripts.engine.training import training_components
 from dcpseg.scripts.hardware import find_hardware
 from dcpseg.scripts.settings import training_config
@@ -132,8 +130,7 @@ def predict(model, images, out, **settings):
 
 
 def survey(data, **settings):
-    config, _ = training_config(settings)
-    return survey_cohort(find_cohort(Path(data), config["labeled"], config["splits_dir"]), config)
+    return survey_dataset(training_config(settings | {"dataset_dir": data})[0])
 
 
 def plan(data, speed=3.5e5, **settings):
@@ -145,9 +142,7 @@ def plan(data, speed=3.5e5, **settings):
 def components(data, out, **settings):
     """The objects of a training run, built from the shipped configs but not started."""
     settings = quick(**{"iterations": 10, "output_dir": out} | settings)
-    return training_components(
-        plan(data, **settings), survey(data, **settings), RunFolder(out), find_hardware("cpu", "float32")
-    )
+    return training_components(plan(data, **settings), survey(data, **settings), find_hardware("cpu", "float32"))
 
 
 def weights(run):

@@ -71,7 +71,8 @@ def test_the_bundle_trains_predicts_and_evaluates_as_the_command_does(cohort, tm
     np.testing.assert_array_equal(*(load(tmp_path / folder / "case8.nii.gz")[0] for folder in "pq"))
 
     assert (
-        bundle("['configs/inference.yaml','configs/evaluate.yaml']", *model, "--output_dir", tmp_path / "e").returncode == 0
+        bundle("['configs/inference.yaml','configs/evaluate.yaml']", *model, "--output_dir", tmp_path / "e").returncode
+        == 0
     )
     command("evaluate", tmp_path / "q", cohort.parent / "labels", "--out", tmp_path / "f")
     means = [json.loads((tmp_path / folder / "summary.json").read_text())["mean"] for folder in ("e", "f", "a/test")]
@@ -179,10 +180,21 @@ def test_a_folder_without_a_model_is_refused(cohort, tmp_path):
 
 
 @pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("inference", "infer")])
-def test_the_configs_have_the_ids_that_monai_expects(config, kind):
+def test_the_configs_have_the_ids_that_monai_expects(monkeypatch, config, kind):
+    monkeypatch.syspath_prepend(REPOSITORY)
     workflow = ConfigWorkflow(str(REPOSITORY / "configs" / f"{config}.yaml"), logging_file=False, workflow_type=kind)
     workflow.initialize()
     assert workflow.check_properties() == []
+
+
+def test_another_program_can_take_the_trainer_from_the_config(cohort, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY)
+    settings = {"dataset_dir": str(cohort), "output_dir": str(tmp_path), "iterations": 5}
+    workflow = ConfigWorkflow(str(REPOSITORY / "configs" / "train.yaml"), logging_file=False, **settings)
+    workflow.initialize()
+    assert len(workflow.train_dataset) == 3
+    workflow.trainer.run()
+    assert torch.load(tmp_path / "checkpoint.pt")["schedule"]["iteration"] == 5
 
 
 def test_the_metadata_describes_this_version_and_network(monkeypatch):

@@ -1,1 +1,2 @@
 # Two teachers, double copy-paste and staged selective ensembling: train.yaml as it is.
+method: dcp

@@ -1,4 +1,5 @@
 # Mean Teacher: one stage, in which the student is drawn to a noisy teacher's probabilities.
+method: mean-teacher
 pretrain_share: 0
 teachers::count: 1
 teachers::warm_up: true

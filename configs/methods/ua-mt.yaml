@@ -1,4 +1,5 @@
 # Uncertainty-aware Mean Teacher: the same, only where eight noisy predictions agree.
+method: ua-mt
 pretrain_share: 0
 teachers::count: 1
 teachers::warm_up: true

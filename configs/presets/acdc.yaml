@@ -1,6 +1,7 @@
 # ACDC, as BCP published it: trained on slices, scored in 3D. No SSE threshold is published for it.
+preset: acdc
 iterations: 40000
-pretrain_share: 10000/40000
+pretrain_share: $10000/40000
 batch_size: 12
 network_def:
   _target_: scripts.networks.UNet

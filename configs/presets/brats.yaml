@@ -1,6 +1,7 @@
 # BraTS 2019, as published: the whole tumour, from the FLAIR channel.
+preset: brats
 iterations: 28000
-pretrain_share: 8000/28000
+pretrain_share: $8000/28000
 batch_size: 4
 sse_threshold: 0.01
 network_def:

@@ -1,6 +1,7 @@
 # Left atrium (LA 2018), as published. Raw scans are cropped around their labels, hidden ones included.
+preset: la
 iterations: 17000
-pretrain_share: 2000/17000
+pretrain_share: $2000/17000
 batch_size: 4
 sse_threshold: 0.01
 network_def::head_dropout: 0.5

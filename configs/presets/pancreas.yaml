@@ -1,6 +1,7 @@
 # Pancreas-CT, as published. Raw scans are cropped around their labels, hidden ones included.
+preset: pancreas
 iterations: 15500
-pretrain_share: 3000/15500
+pretrain_share: $3000/15500
 batch_size: 4
 sse_threshold: 0.001
 network_def::norm: instance

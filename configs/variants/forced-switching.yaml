@@ -2,5 +2,5 @@
 paths:
   _target_: scripts.method.paths.ForcedSwitching
   seed: "@seed"
-  scans: $len(@unlabeled_cases)
+  scans: $len(@plan.unlabeled_cases)
   batch_size: "@batch_size"

@@ -253,7 +253,7 @@ def _split_by_lists(cases: list[Case], lists: dict[str, Path], root: Path, cohor
         for line in dict.fromkeys(filter(None, map(str.strip, lines))):
             parts = [fold(part) for part in formats.without_extension(Path("_", line)).parts[1:]]
             matches = [by_name.get(part) or by_number.get(part, []) for part in parts]
-            found = set(min(filter(None, matches), key=len, default=[]))
+            found = set(min((match for match in matches if match), key=len, default=[]))
             if len(found) == 1:
                 sections[_LISTS[stem]] += found
             else:

@@ -114,7 +114,7 @@ def normalise(channel: np.ndarray, box: tuple[slice, ...], kind: str, window: Se
     low, high = -np.inf, np.inf
     if kind == "nonzero":
         sample = sample[sample != 0] if sample.any() else sample
-        high = np.percentile(sample, 99.9)
+        high = float(np.percentile(sample, 99.9))
     elif kind == "robust":
         low, high = np.percentile(sample, (0.1, 99.9))
         low, high = (low, high) if high > low else (-np.inf, np.inf)

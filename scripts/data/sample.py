@@ -94,7 +94,7 @@ class LabeledSampler(Sampler):
 
 
 def _pick(groups: Sequence[np.ndarray], rng: Generator) -> np.ndarray | None:
-    return rng.choice(groups[rng.integers(len(groups))]) if groups else None
+    return np.asarray(rng.choice(groups[int(rng.integers(len(groups)))])) if groups else None
 
 
 class UnlabeledSampler(Sampler):

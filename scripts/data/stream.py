@@ -7,6 +7,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from ..errors import InputError
 from .augment import Reorient, Warp
 from .sample import Crops, Sampler
 
@@ -27,6 +28,8 @@ class Stream:
     warp: Warp | None = None
 
     def __call__(self, rng: Generator) -> Draw:
+        if not len(self.sampler.dataset):
+            raise InputError("there are no scans to train on. Set dataset_dir.")
         crops = self.sampler(rng, self.warp.margin if self.warp else 0)
         image = self._send(crops.image).float()
         label = None if crops.label is None else self._send(crops.label)

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from ..errors import InputError
 from .cases import MAX_CLASSES, Case, Cohort
+from .layouts import find_cohort
 from .measure import ImageFacts, LabelFacts, measure_image, measure_label
 from .volume import Volume
 
@@ -41,7 +42,7 @@ def _digest(array: np.ndarray) -> str:
     digest = hashlib.sha256(repr(array.shape).encode())
     for channel in array:
         for block in range(0, len(channel), 32):
-            digest.update(np.ascontiguousarray(channel[block : block + 32], np.float32))
+            digest.update(np.ascontiguousarray(channel[block : block + 32], np.float32).data)
     return digest.hexdigest()[:32]
 
 
@@ -77,7 +78,9 @@ class Survey:
         return [record.label for record in self.records["labeled"] if record.label]
 
 
-def survey_cohort(cohort: Cohort, settings: dict[str, Any]) -> Survey:
+def survey_dataset(settings: dict[str, Any]) -> Survey:
+    cohort = find_cohort(settings["dataset_dir"], settings["labeled"], settings["splits_dir"])
+
     def examine(job: tuple[str, Case]) -> Record | list[str]:
         return _examine(job[1], job[0] == "labeled", settings)
 
@@ -97,7 +100,7 @@ def survey_cohort(cohort: Cohort, settings: dict[str, Any]) -> Survey:
 
 
 def _examine(case: Case, training_label: bool, settings: dict[str, Any]) -> Record | list[str]:
-    problems, stored, label = [], None, None
+    problems, stored, label = list[str](), None, None
     try:
         stored = case.read_image()
         image = view(stored, settings["use_channels"], settings["geometry"], case.image[0])

@@ -99,5 +99,6 @@ def window(array: np.ndarray, start: Sequence[int] | np.ndarray, size: Sequence[
     low = np.clip(start, 0, array.shape[-3:])
     high = np.clip(np.add(start, size), 0, array.shape[-3:])
     if (high > low).all():
-        out[..., *map(slice, low - start, high - start)] = array[..., *map(slice, low, high)]
+        leading = [slice(None)] * (array.ndim - 3)
+        out[*leading, *map(slice, low - start, high - start)] = array[*leading, *map(slice, low, high)]
     return out

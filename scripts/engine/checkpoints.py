@@ -1,6 +1,5 @@
 """Checkpoints: written atomically, versioned, and loaded without running any pickled code."""
 
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,12 @@ from torch import nn
 
 from ..errors import InputError
 from ..files import atomic
+from . import ranks
 from .run import FORMAT, check_format
 from .trainer import DCPTrainer
 
 _PRETRAINED = ("schedule", "network", "loss_scaler")  # self-training starts everything else afresh
+_PER_PROCESS = ("finder", "threshold")
 
 
 def save(content: Any, path: Path) -> None:
@@ -34,36 +35,44 @@ def is_finite(network: nn.Module) -> bool:
 
 
 class Checkpointer:
-    """Saves every `seconds` and at the end, but never over a good checkpoint with weights that are not finite.
+    """Resumes from `path`, and saves there every `seconds` and at the end of each stage.
 
-    `pretrained` is where runs with the same first stage share its result.
+    Weights that are not finite never replace a good checkpoint. `pretrained` is where runs with the
+    same first stage share its result.
     """
 
     def __init__(self, path: Path, seconds: float, pretrained: Path | None = None) -> None:
         self.path, self.seconds, self.pretrained = path, seconds, pretrained
-        self._saved = time.monotonic()
+        self._saved = 0.0
 
     def attach(self, trainer: DCPTrainer) -> None:
+        trainer.add_event_handler(Events.STARTED, self._restore)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
 
-    def restore(self, trainer: DCPTrainer) -> None:
+    def _restore(self, trainer: DCPTrainer) -> None:
         path = next((path for path in (self.path, self.pretrained) if path and path.exists()), None)
         if path is not None:
             content = load(path)
             check_format(content.pop("format", None), path)
             for name, state in content.items():
-                trainer.parts()[name].load_state_dict(state)
+                trainer.parts()[name].load_state_dict(state[ranks.rank()] if name in _PER_PROCESS else state)
+            self._saved = trainer.schedule.seconds
             print(f"Resuming after step {trainer.schedule.iteration}, from {path}")
+        ranks.wait()
 
     def _after_step(self, trainer: DCPTrainer) -> None:
         schedule = trainer.schedule
         switching = schedule.switch is not None and schedule.switch[0] == schedule.iteration
         if switching and self.pretrained:
             self._save(trainer, _PRETRAINED, self.pretrained)
-        if switching or schedule.finished or time.monotonic() - self._saved >= self.seconds:
+        if switching or schedule.finished or schedule.seconds - self._saved >= self.seconds:
             self._save(trainer, trainer.parts(), self.path)
-            self._saved = time.monotonic()
+            self._saved = schedule.seconds
 
     def _save(self, trainer: DCPTrainer, names: Iterable[str], path: Path) -> None:
-        if is_finite(trainer.network):
-            save({"format": FORMAT, **{name: trainer.parts()[name].state_dict() for name in names}}, path)
+        states = {name: trainer.parts()[name].state_dict() for name in names}
+        for name in _PER_PROCESS:
+            if name in states:
+                states[name] = ranks.gather({key: tensor.cpu() for key, tensor in states[name].items()})
+        if ranks.rank() == 0 and is_finite(trainer.network):
+            save({"format": FORMAT, **states}, path)

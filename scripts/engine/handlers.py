@@ -21,6 +21,7 @@ from ..data.stream import Stream
 from ..errors import InputError
 from ..method.batch import PSEUDO, REAL, Batch
 from ..method.ensembles import ConflictCombating, Ensemble, FixedRule, PathTeacher, StagedSelective
+from . import ranks
 from .trainer import DCPTrainer
 
 
@@ -37,7 +38,8 @@ class Monitor:
         trainer.add_event_handler(Events.COMPLETED, lambda: self._writer.close())
 
     def _open(self, trainer: DCPTrainer) -> None:
-        self._writer = SummaryWriter(str(self.log_dir), purge_step=trainer.schedule.iteration + 1)
+        folder = self.log_dir / f"rank-{ranks.rank()}" if ranks.rank() else self.log_dir
+        self._writer = SummaryWriter(str(folder), purge_step=trainer.schedule.iteration + 1)
 
     def _after_step(self, trainer: DCPTrainer) -> None:
         self._pending.append(trainer.state.output)
@@ -82,6 +84,7 @@ class ProgressBar:
             mininterval=0.5 if sys.stderr.isatty() else 20,
             maxinterval=60,
             miniters=0,
+            disable=ranks.rank() > 0,
         )
 
     def _after_step(self, trainer: DCPTrainer) -> None:
@@ -119,7 +122,7 @@ class PseudoLabelDice:
         draw = self.hidden(step.rng)  # the step is over, and the next has a generator of its own
         assert draw.label is not None
         labeler, student = deepcopy((trainer.labeler, trainer.network))
-        labeler.momentum, seed = 0, int(step.rng.integers(2**32))
+        labeler.threshold.momentum, seed = 0, int(step.rng.integers(2**32))
         for name, labeler.ensemble in self.rules.items():
             torch.manual_seed(seed)  # every rule sees the same dropout
             pseudo, _ = labeler(draw.image, Batch.of(draw.image, draw.label, REAL), student, 0, step.progress, step.rng)

@@ -22,6 +22,7 @@ from ..method.ensembles import most_likely
 from ..settings import Config
 from .checkpoints import load
 from .components import Components
+from .run import RunFolder
 
 SLAB_VALUES = 2**28  # class probabilities stitched at a time: 1 GB
 CHUNK_VALUES = 2**24  # class probabilities resampled at a time
@@ -57,7 +58,7 @@ class Postprocessor:
 @dataclass
 class Predictor:
     network: nn.Module
-    weights: Path
+    model_dir: Path
     hardware: Hardware
     dataset: Scans
     inferer: Inferer
@@ -66,17 +67,19 @@ class Predictor:
     slice_axis: int
     output_dir: Path
 
-    def __post_init__(self) -> None:
+    def _load_network(self) -> None:
+        weights = RunFolder(Path(self.model_dir)).model
         try:
-            self.network.load_state_dict(load(self.weights))
+            self.network.load_state_dict(load(weights))
         except (RuntimeError, TypeError) as error:
-            raise InputError(f"{self.weights} does not fit network_def: {str(error)[:300]}") from error
+            raise InputError(f"{weights} does not fit network_def: {str(error)[:300]}") from error
         self.hardware.adopt(self.network, len(self.patch_size)).eval()
 
     def run(self) -> list[Path]:
         """Write every prediction that can be made; then raise for those that could not."""
+        self._load_network()
         cases = self.dataset.data
-        folder, written, problems = OutputFolder(self.output_dir, cases), [], []
+        folder, written, problems = OutputFolder(Path(self.output_dir), cases), [], list[str]()
         for index, case in enumerate(tqdm(cases, "predicting", leave=False, disable=None, unit="scan")):
             try:
                 folder.check_free(case)

@@ -66,7 +66,7 @@ class RunFolder:
     def check_cases(self, survey: Survey) -> None:
         def differences(use: str, before: list[list[str]], now: list[list[str]]) -> Iterator[str]:
             if [content for _, content in before] != [content for _, content in now]:
-                old, new = dict(map(tuple, before)), dict(map(tuple, now))
+                old, new = ({entry[0]: entry[1] for entry in entries} for entries in (before, now))
                 changed = [
                     f"{name} ({'new' if name not in old else 'gone' if name not in new else 'changed'})"
                     for name in old | new

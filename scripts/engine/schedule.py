@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from . import ranks
+
 
 @dataclass(frozen=True)
 class Step:
@@ -21,8 +23,8 @@ class Step:
 class Schedule:
     """Yields steps until `iterations` or `minutes` are spent. The trainer calls `advance` after each.
 
-    Every random draw of a step, NumPy's and PyTorch's, follows from the seed and the step's number,
-    so resuming needs no saved random state.
+    Every random draw of a step, NumPy's and PyTorch's, follows from the seed, the step's number and
+    the process's rank, so resuming needs no saved random state.
     """
 
     def __init__(
@@ -65,14 +67,15 @@ class Schedule:
     def __iter__(self) -> Iterator[Step]:
         self._tick = time.monotonic()
         while not self.finished:
-            rng = np.random.default_rng([self.seed, self.iteration])
+            rng = np.random.default_rng([self.seed, self.iteration, 0, ranks.rank()])
             torch.manual_seed(int(rng.integers(2**32)))
             first = self.switch[0] if self.switch else 0
             yield Step(self.switch is None, self.iteration - first, self._progress(), rng)
 
     def advance(self) -> None:
         now = time.monotonic()
-        self.iteration, self.seconds, self._tick = self.iteration + 1, self.seconds + now - self._tick, now
+        self.seconds = ranks.first_says(self.seconds + now - self._tick)  # one clock, so all stop together
+        self.iteration, self._tick = self.iteration + 1, now
         self._switch_if_due()
 
     def state_dict(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import torch
 from monai.engines import IterationEvents, SupervisedTrainer
 from monai.inferers import Inferer
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from ..data.sample import UnlabeledSampler
 from ..data.stream import Stream
@@ -15,6 +16,7 @@ from ..method.batch import REAL, Batch
 from ..method.labeler import PseudoLabeler
 from ..method.loss import DiceCrossEntropy
 from ..method.mixers import CopyPaste, Mixer
+from . import ranks
 from .schedule import Schedule, Step
 
 
@@ -62,6 +64,7 @@ class DCPTrainer(SupervisedTrainer):
         )
         self.labeler, self.paths, self.mixer, self.rate = labeler.to(hardware.device), paths, mixer, rate
         self.perturb = perturb
+        self._student = DistributedDataParallel(network, broadcast_buffers=False) if ranks.size() > 1 else network
         self.loss_scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
         assert isinstance(unlabeled.sampler, UnlabeledSampler)
         self.finder = unlabeled.sampler
@@ -90,7 +93,7 @@ class DCPTrainer(SupervisedTrainer):
         return {"figures": {"loss": loss.detach(), **figures}, "cases": names}
 
     def _predict(self, batch: Batch) -> Tensor:
-        logits = self.inferer(self.perturb(batch.image), lambda x: self.hardware.forward(self.network, x))
+        logits = self.inferer(self.perturb(batch.image), lambda x: self.hardware.forward(self._student, x))
         self.fire_event(IterationEvents.FORWARD_COMPLETED)
         return batch.restore(logits)
 
@@ -105,5 +108,6 @@ class DCPTrainer(SupervisedTrainer):
 
     def parts(self) -> dict[str, Any]:
         """Everything that has state, by its name in a checkpoint."""
-        names = ("schedule", "network", "loss_scaler", "optimizer", "labeler", "finder")
-        return {name: getattr(self, name) for name in names}
+        names = ("schedule", "network", "loss_scaler", "optimizer", "finder")
+        labeler = {"teachers": self.labeler.teachers, "threshold": self.labeler.threshold}
+        return {name: getattr(self, name) for name in names} | labeler

@@ -33,7 +33,7 @@ class Batch:
 
     def halves(self) -> tuple["Batch", "Batch"]:
         first, second = zip(*(tensor.chunk(2) for tensor in self.tensors()), strict=True)
-        return Batch(*first), Batch(*second)  # type: ignore[arg-type]
+        return Batch(*first), Batch(*second)
 
 
 def join(first: Batch, second: Batch) -> Batch:

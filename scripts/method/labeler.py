@@ -19,27 +19,35 @@ def disagreement(first: Tensor, second: Tensor) -> Tensor:
     return (first - second).abs_().flatten(1).mean(1) * (first.shape[1] / 2)
 
 
-class PseudoLabeler(nn.Module):
-    """Asks the teachers, applies the ensemble, and keeps the largest piece of the `one_piece` classes.
+class Threshold(nn.Module):
+    """Calls a sample hard when the teachers' disagreement passes `value`.
 
-    A sample is hard when the teachers' disagreement passes `threshold`. With no threshold given it
-    follows the running median of the disagreement, so that both of SSE's rules stay in use.
+    With no value given it follows the running median of the disagreement, so that both of SSE's rules
+    stay in use.
     """
 
-    threshold: Tensor
+    value: Tensor
+
+    def __init__(self, value: float | None = None, momentum: float = 0.05) -> None:
+        super().__init__()
+        self.momentum = momentum if value is None else 0.0
+        self.register_buffer("value", torch.tensor(float("nan") if value is None else value))
+
+    def forward(self, distance: Tensor) -> Tensor:
+        median = distance.quantile(0.5)
+        self.value = torch.where(self.value.isnan(), median, self.value).lerp(median, self.momentum)
+        return distance > self.value
+
+
+class PseudoLabeler(nn.Module):
+    """Asks the teachers, applies the ensemble, and keeps the largest piece of the `one_piece` classes."""
 
     def __init__(
-        self,
-        teachers: Teachers,
-        ensemble: Ensemble,
-        threshold: float | None = None,
-        one_piece: Sequence[int] = (),
-        momentum: float = 0.05,
+        self, teachers: Teachers, ensemble: Ensemble, threshold: float | None = None, one_piece: Sequence[int] = ()
     ) -> None:
         super().__init__()
         self.teachers, self.ensemble, self.one_piece = teachers, ensemble, one_piece
-        self.momentum = momentum if threshold is None else 0.0
-        self.register_buffer("threshold", torch.tensor(float("nan") if threshold is None else threshold))
+        self.threshold = Threshold(threshold)
 
     @torch.no_grad()
     def forward(
@@ -48,9 +56,7 @@ class PseudoLabeler(nn.Module):
         """The pseudo-labelled crops, and figures to log."""
         probabilities = self.teachers.predict(images)
         distance = disagreement(probabilities[0], probabilities[-1])
-        median = distance.quantile(0.5)
-        self.threshold = torch.where(self.threshold.isnan(), median, self.threshold).lerp(median, self.momentum)
-        hard = distance > self.threshold
+        hard = self.threshold(distance)
 
         def ask_student(x: Tensor) -> Tensor:
             return self.teachers.run(student, x).softmax(1)
@@ -63,5 +69,5 @@ class PseudoLabeler(nn.Module):
         return batch, {
             "disagreement": distance.mean(),
             "hard_share": hard.float().mean(),
-            "threshold": self.threshold,
+            "threshold": self.threshold.value,
         }

@@ -4,9 +4,8 @@ import json
 
 import numpy as np
 
-from ..data.layouts import find_cohort
 from ..data.plan import Plan, make_plan
-from ..data.survey import Survey, survey_cohort
+from ..data.survey import Survey, survey_dataset
 from ..data.volume import describe
 from ..errors import InputError
 from ..settings import Config
@@ -19,13 +18,13 @@ def check_cohort(config: Config) -> None:
     from ..hardware import find_hardware
     from .pictures import Panel, draw_sheet
 
-    survey = survey_cohort(find_cohort(config["dataset_dir"], config["labeled"], config["splits_dir"]), config)
+    survey = survey_dataset(config)
     print(describe_cohort(survey))
     problems = list(survey.problems)
     if any(label.structures for label in survey.labels) and len({r.image.channels for r in survey.training}) == 1:
         try:
             hardware = find_hardware(config["device"], config["precision"])
-            plan = make_plan(survey, config, hardware.voxels_per_second(config["iterations"] is None))
+            plan = make_plan(survey, config, hardware.work_per_second(config["iterations"] is None))
             print(describe_plan(plan, str(hardware)))
         except InputError as error:
             problems += error.args

@@ -44,8 +44,8 @@ class Panel:
             case.name,
             image.data[0].take(index, axis),
             up / across,
-            label.take(index, axis),
-            outline.take(index, axis),
+            np.moveaxis(label, axis, 0)[index].copy(),
+            np.moveaxis(outline, axis, 0)[index].copy(),
         )
 
 

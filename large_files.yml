@@ -1,0 +1,2 @@
+# Files that the model zoo downloads into the bundle. There are none.
+large_files: []
