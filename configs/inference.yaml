@@ -42,6 +42,8 @@ network_def:
   out_channels: $len(@classes) + 1
   strides: "@strides"
   head_dropout: 0.0
+  head_gain: 4.0
+  background_logit: 3.0
 
 preprocessing:
   _target_: scripts.data.preprocess.Preprocessor

@@ -37,7 +37,8 @@ mirror_axes: $@plan.mirror_axes
 turn_plane: $@plan.turn_plane
 
 # The method.
-learning_rate: 0.002
+self_training: true
+learning_rate: 0.005
 alpha: 0.5
 ema_decay: 0.99
 sse_threshold: null # null follows the running median of the teachers' disagreement
@@ -74,6 +75,8 @@ network_def:
   out_channels: $len(@classes) + 1
   strides: "@strides"
   head_dropout: 0.0
+  head_gain: 4.0
+  background_logit: 3.0
 network: $@hardware.adopt(@network_def, @spatial_dims)
 
 preprocessing:
@@ -102,6 +105,7 @@ cropping:
   foreground_share: "@foreground_share"
 reorient: {_target_: scripts.data.augment.Reorient, mirror_axes: "@mirror_axes", turn_plane: "@turn_plane"}
 warp: {_target_: scripts.data.augment.Warp, patch_size: "@patch_size", spacing: "@spacing", device: $@hardware.device}
+pseudo_warp: "@warp" # after the teachers have labelled the crops
 perturb: {_target_: scripts.data.augment.Perturb}
 labeled_stream:
   _target_: scripts.data.stream.Stream
@@ -116,6 +120,7 @@ unlabeled_stream:
     dataset: "@train::unlabeled_dataset"
     cropping: "@cropping"
     labeled: "@labeled_stream::sampler"
+    one_piece: $@preprocessing.indices(@one_piece)
   reorient: "@reorient"
   warp: null
   device: $@hardware.device
@@ -208,6 +213,7 @@ train:
     loss_function: "@loss"
     rate: "@rate"
     perturb: "@perturb"
+    pseudo_warp: "@pseudo_warp"
     train_handlers: "@train::handlers"
 
 run:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from .errors import InputError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,15 @@ class Hardware:
 
     def adopt(self, network: nn.Module, spatial_dims: int) -> nn.Module:
         """Move `network` to the device, in the layout and with the kernels that are fastest there."""
-        from .networks.cpu_layers import use_cpu_layers
+        from .networks.cpu_layers import normalised_convolutions, use_cpu_layers
 
         network.to(self.device)
         for parameter in network.parameters():
             if parameter.ndim == spatial_dims + 2:
                 parameter.data = _channels_last(parameter.data)
+        for layers, index in normalised_convolutions(network):
+            if layers[index].bias is not None:  # the norm takes it away, so its gradient is zero
+                layers[index].bias.requires_grad_(False)
         if self.device.type == "cpu":
             use_cpu_layers(network)
         torch.backends.cudnn.benchmark = True
@@ -88,6 +91,7 @@ def keep_freed_memory() -> Iterator[None]:
         yield
         return
     libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MXFAST, 0)  # small freed blocks would keep large ones from merging
     libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
     libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
     try:

@@ -1,5 +1,6 @@
 """Configs as plain dictionaries: layering overlays and overrides, and checking the result."""
 
+import json
 import re
 import sys
 from collections.abc import Iterable, Mapping
@@ -22,6 +23,7 @@ HOUSEKEEPING = {
     *("device", "checkpoint_seconds", "log_interval", "log_pseudo_dice"),
 }
 _CHOICES = ("preset", "method", "variant")
+_BUDGETS = {"minutes", "iterations"}
 _ANY_BUNDLE = ("imports", "initialize", "finalize")
 
 
@@ -84,6 +86,8 @@ def with_files(overrides: Config) -> Config:
     for file in map(SCHEMA["output_dir"], files if isinstance(files, list | tuple) else [files]):
         merged |= read_yaml(file)
         sys.path.append(str(file.parent))  # so that a `_target_` may name a module beside the overlay
+    if overrides.keys() & _BUDGETS:
+        merged = {key: value for key, value in merged.items() if key not in _BUDGETS}
     return merged | {key: value for key, value in overrides.items() if key != "config_file"}
 
 
@@ -163,7 +167,8 @@ def training_config(overrides: Config) -> tuple[Config, Config]:
     if (config["pretrain_iterations"] or 0) > (config["iterations"] or float("inf")):
         raise InputError("pretrain_iterations is more than iterations, which covers both stages together.")
     given = {name: config[name] for name in _CHOICES} | changes(defaults, config)
-    return config, {name: value for name, value in given.items() if name not in HOUSEKEEPING}
+    identity = {name: value for name, value in given.items() if name not in HOUSEKEEPING}
+    return config, json.loads(json.dumps(identity, default=str))  # as it will be read back from the run
 
 
 def require(config: Config, *names: str) -> None:

@@ -1,5 +1,7 @@
 """From volumes to batches: preprocessing, the cache, sampling and augmentation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -10,7 +12,9 @@ from hypothesis import strategies as st
 
 from dcpseg.scripts.data.augment import Perturb, Reorient, Warp
 from dcpseg.scripts.data.preprocess import Preprocessor, resize
+from dcpseg.scripts.data.sample import Crops
 from dcpseg.scripts.data.volume import window
+from dcpseg.scripts.method.batch import IGNORED, PSEUDO, Batch
 
 FIELD = (64, 64, 48)
 
@@ -35,12 +39,23 @@ def test_crops_find_a_small_target_in_whole_scans(tmp_path, settings):
             draw = stream(rng)
             found = draw.image > 5  # a teacher that knows the target when it sees it
             if observe:
-                stream.sampler.observe(draw.crops, draw.undo(found))
+                stream.sampler.observe(draw.crops, draw.undo(found.to(torch.uint8)))
             hits.append((found.flatten(1).sum(1) > 30).numpy())
         return np.mean(hits[150:])
 
     blind = hit_rate(observe=False)
     assert hit_rate(observe=True) > 2 * blind
+
+
+@pytest.mark.parametrize(("one_piece", "strays"), [([1], [1]), ([], [])])
+def test_a_lesser_find_far_from_a_one_piece_target_is_a_stray(tmp_path, one_piece, strays):
+    data = write_folder(tmp_path / "data", 2, 1, small_target, ".nii", np.eye(4))
+    sampler = components(data, tmp_path / "run", patch_size=[16, 16, 16], one_piece=one_piece)[
+        "unlabeled_stream::sampler"
+    ]
+    labels = torch.from_numpy(np.array([[ball((16, 16, 16), (8, 8, 8), radius)] for radius in (5, 3, 3)], np.uint8))
+    centres = np.array([[10, 10, 10], [50, 10, 10], [15, 10, 10]])
+    assert sampler.observe(Crops(None, None, [], [0, 0, 0], centres), labels) == strays
 
 
 def test_the_cache_is_keyed_by_content_and_plan(tmp_path, monkeypatch):
@@ -98,6 +113,18 @@ def test_warps_move_the_label_with_the_image(seed, patch):
     image, moved = warp(label.float(), label)
     assert image.shape[2:] == patch and dice(image.numpy() > 0.5, moved.numpy() == 1) > 0.9
     assert 0.4 < moved.sum() / label.sum() < 2
+
+
+def test_pseudo_labels_are_warped_with_their_crops_and_ignored_outside_them():
+    torch.manual_seed(0)
+    label = torch.from_numpy(ball((20, 20, 20), (9, 10, 11), 6)).expand(4, 1, -1, -1, -1)
+    batch = replace(Batch.of(label + 1.0, label, PSEUDO), soft=torch.cat([~label, label], 1).float())
+    moved = Warp((20, 20, 20), [1, 1, 1], probability=1).of_batch(batch)
+    assert (
+        dice(moved.image.numpy() > 1.5, moved.label.numpy() == 1) > 0.9 > dice(label.numpy(), moved.label.numpy() == 1)
+    )
+    assert torch.equal(moved.soft[:, 1:] > 0.5, moved.image > 1.5)
+    assert (moved.source == IGNORED).any() and moved.image[moved.source == IGNORED].max() <= 0.5
 
 
 def test_a_warp_of_no_strength_is_the_middle_crop_and_thick_axes_never_move():

@@ -47,7 +47,8 @@ def test_a_short_run_learns_the_real_hippocampus(shared_data, tmp_path):
     run = train(
         shared_data / "hippocampus" / "labeled_4.json",
         tmp_path,
-        iterations=200,
+        iterations=150,
         precision="auto",
     )
-    assert json.loads((run / "test" / "summary.json").read_text())["mean"]["dice"] > 0.6
+    classes = json.loads((run / "test" / "summary.json").read_text())["classes"]
+    assert min(scores["dice"] for scores in classes.values()) > 0.7

@@ -11,6 +11,7 @@ from helpers import save, scan
 
 from dcpseg.scripts.data.layouts import find_cohort, find_images
 from dcpseg.scripts.errors import InputError
+from dcpseg.scripts.files import write_json
 
 
 def touch(root, *names):
@@ -42,6 +43,7 @@ LAYOUTS = {
         "unlabeled": ["Images/Case 1.v3.nii.gz"],
     },
     "side by side": {"labeled": ["a.nii a_seg.nii", "a_2.nii a_2-label.nrrd"], "unlabeled": ["b.nii"]},
+    "images named like labels": {"labeled": ["images/gt_1.nii labels/gt_1.nii"], "unlabeled": ["images/seg2.nii"]},
     "numbered cases": {"labeled": ["images/c_0000.nii labels/c_0000.nii"], "unlabeled": ["images/c_0001.nii"]},
     "decathlon": {
         "labeled": ["imagesTr/a.nii labelsTr/a.nii"],
@@ -193,6 +195,8 @@ def test_slice_files_are_stacked_in_their_numbers_order(tmp_path):
     (case,) = find_cohort(tmp_path).labeled
     np.testing.assert_array_equal(case.read_image().data[0], image)
     np.testing.assert_array_equal(case.read_label().data[0], label)
+    write_json(tmp_path / "list.json", find_cohort(tmp_path).datalist())
+    assert find_cohort(tmp_path / "list.json").labeled == [case]
     write_hdf5(tmp_path / "data" / "p1_frame01.h5", image, label)
     assert files(find_cohort(tmp_path).labeled, tmp_path) == ["data/p1_frame01.h5 data/p1_frame01.h5"]
 

@@ -43,7 +43,10 @@ def test_the_fast_path_matches_plain_float32(make, shape, dtype, loss_error, gra
         MaskedLoss(DiceCrossEntropy())(logits, batch, 0) for logits in (plain(images), hardware.forward(fast, images))
     ]
     sum(losses).backward()
-    expected, found = (torch.cat([p.grad.flatten() for p in network.parameters()]) for network in (plain, fast))
+    expected, found = (
+        torch.cat([(0 * p if p.grad is None else p.grad).flatten() for p in network.parameters()])
+        for network in (plain, fast)
+    )
     assert losses[1].item() == pytest.approx(losses[0].item(), rel=loss_error)
     assert (found - expected).norm() / expected.norm() < gradient_error
     for ours, theirs in zip(fast.buffers(), plain.buffers(), strict=True):

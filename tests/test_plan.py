@@ -44,6 +44,8 @@ def test_only_safe_mirrors_and_turns_are_chosen(tmp_path, make, mirrors, plane):
 def test_one_piece_classes_are_those_the_labels_show_to_be(tmp_path):
     make = blobs((5, 5, 5), (18, 5, 5), (12, 18, 18), values=(1, 1, 2))
     assert plan(write_folder(tmp_path / "a", make=make))["one_piece"] == [2]
+    touching = blobs((9, 12, 12), (12, 12, 12), radius=4)
+    assert plan(write_folder(tmp_path / "c", make=touching))["one_piece"][0] == 0
     assert plan(write_folder(tmp_path / "b", labeled=1, make=make))["one_piece"] == []
 
 

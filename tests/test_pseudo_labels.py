@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcpseg.scripts.method.components import keep_largest
+from dcpseg.scripts.method.components import FOREGROUND, keep_largest
 from dcpseg.scripts.method.ensembles import StagedSelective
 from dcpseg.scripts.method.labeler import PseudoLabeler
 
@@ -60,6 +60,11 @@ def test_only_the_named_classes_lose_their_smaller_pieces():
     truth = torch.tensor([[[1, 1, 0, 1, 0, 2, 2, 0, 2]]])
     probabilities = torch.nn.functional.one_hot(truth).movedim(-1, 1).float()
     assert label(probabilities, probabilities, one_piece=[1])[0].flatten().tolist() == [1, 1, 0, 0, 0, 2, 2, 0, 2]
+
+
+def test_a_large_stray_of_one_class_does_not_displace_it_from_the_whole():
+    values = np.array([[1, 2, 2, 0, 1, 1, 1, 1]], np.uint8)
+    assert keep_largest(values, [FOREGROUND, 1, 2]).tolist() == [[1, 2, 2, 0, 0, 0, 0, 0]]
 
 
 @given(st.integers(0, 1000), st.sampled_from([(12, 13), (7, 8, 9)]))

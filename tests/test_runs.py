@@ -96,6 +96,18 @@ def test_a_kill_after_the_last_step_is_made_good(cohort, model, tmp_path, lost):
     assert (copy / "test" / "summary.json").exists()
 
 
+def test_a_saved_plan_gives_way_to_a_method_and_a_budget(cohort, model, tmp_path):
+    (tmp_path / "plan.yaml").write_text((model / "configs" / "plan.yaml").read_text().replace("iterations", "minutes"))
+    settings = {"config_file": tmp_path / "plan.yaml", "method": "supervised", "network_def::depths": (1, 1)}
+    for _ in range(2):
+        assert (
+            json.loads((train(cohort, tmp_path / "run", **settings) / "run.json").read_text())["pretrain_iterations"]
+            == 5
+        )
+    with pytest.raises(InputError, match="mixer::first was not given, but is now None"):
+        train(cohort, tmp_path / "run", **settings, **{"mixer::first": None})
+
+
 def test_a_finished_run_is_never_overwritten(cohort, model, tmp_path):
     copy = shutil.copytree(model, tmp_path / "run")
     before = snapshot(copy)

@@ -12,7 +12,7 @@ import pytest
 import torch
 from helpers import LEARNS, components, same, save, scan, train, weights, write_folder
 from ignite.engine import Events
-from monai.engines import SupervisedTrainer
+from monai.engines import IterationEvents, SupervisedTrainer
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dcpseg.scripts.engine.schedule import Cosine, Schedule, Step
@@ -47,9 +47,11 @@ def test_teachers_start_from_the_student_and_only_the_paths_teacher_moves(cohort
     assert {trainer.paths(index) for index in range(10)} == {0, 1}
 
 
-def test_both_loss_regions_reach_the_students_gradient(cohort, tmp_path):
+def test_both_loss_regions_reach_the_students_gradient(cohort, tmp_path_factory):
     def gradient(change):
-        trainer = components(cohort, tmp_path, iterations=1, pretrain_iterations=0)["train::trainer"]
+        trainer = components(cohort, tmp_path_factory.mktemp("run"), iterations=1, pretrain_iterations=0)[
+            "train::trainer"
+        ]
         mixer = trainer.mixer
 
         def relabel(*arguments):
@@ -58,9 +60,11 @@ def test_both_loss_regions_reach_the_students_gradient(cohort, tmp_path):
             return batch
 
         trainer.mixer = relabel
+        first, gradients = next(trainer.network.parameters()), []
+        trainer.add_event_handler(IterationEvents.BACKWARD_COMPLETED, lambda: gradients.append(first.grad))
         trainer.run()
         assert all(p.grad is None for p in trainer.labeler.parameters())
-        return next(trainer.network.parameters()).grad
+        return gradients[0]
 
     untouched = gradient(change=9)
     assert torch.equal(untouched, gradient(change=9))

@@ -17,6 +17,7 @@ from dcpseg.scripts.schema import overlay_names
 from dcpseg.scripts.settings import shipped, training_config
 
 ROWS = [name for name in overlay_names("methods") + overlay_names("variants") if name != "dcp"]
+BRIEF = {"iterations": 24, "ema_decay": 0.5}
 SIDE = 18
 
 
@@ -27,12 +28,12 @@ def build(cohort, tmp_path):
 
 @pytest.fixture(scope="module")
 def default(cohort, tmp_path_factory):
-    return weights(train(cohort, tmp_path_factory.mktemp("default"), iterations=16, ema_decay=0.5))
+    return weights(train(cohort, tmp_path_factory.mktemp("default"), **BRIEF))
 
 
 @pytest.mark.parametrize("row", [*ROWS, "box_ratio=1/2", "sse_threshold=1"])
 def test_each_trains_and_ends_elsewhere_than_the_default(cohort, default, tmp_path, row):
-    settings = {"iterations": 16, "ema_decay": 0.5, "full_network": row == "segresnet"}
+    settings = BRIEF | {"full_network": row == "segresnet"}
     run = train(cohort, tmp_path, **parse_row(row), **settings)
     assert (run / "test" / "summary.json").exists()
     assert not same(weights(run), default)

@@ -1,3 +1,3 @@
 # The same recipe on the labels alone: the first stage takes the whole budget.
 method: supervised
-pretrain_share: 1
+self_training: false

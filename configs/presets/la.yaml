@@ -4,7 +4,7 @@ iterations: 17000
 pretrain_share: $2000/17000
 batch_size: 4
 sse_threshold: 0.01
-network_def::head_dropout: 0.5
++network_def: {head_dropout: 0.5, head_gain: 1.0, background_logit: 0.0}
 patch_size: [112, 112, 80]
 strides: [[2, 2, 2], [2, 2, 2], [2, 2, 2], [2, 2, 2]]
 spacing: native

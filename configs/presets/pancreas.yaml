@@ -4,8 +4,7 @@ iterations: 15500
 pretrain_share: $3000/15500
 batch_size: 4
 sse_threshold: 0.001
-network_def::norm: instance
-network_def::dropout: 0.0
++network_def: {norm: instance, dropout: 0.0, head_gain: 1.0, background_logit: 0.0}
 patch_size: [96, 96, 96]
 strides: [[2, 2, 2], [2, 2, 2], [2, 2, 2], [2, 2, 2]]
 spacing: [1, 1, 1]

@@ -11,6 +11,7 @@ pretrain_rate: {_target_: scripts.engine.schedule.Stepped, peak: "@learning_rate
 pretrain_mixer::both_ways: false
 perturb::strength: 0
 warp::probability: 0
+pseudo_warp: {_target_: scripts.data.augment.Warp, patch_size: "@patch_size", spacing: native, probability: 0}
 foreground_share: 0
 one_piece: all
 blending: constant

@@ -9,7 +9,8 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
-from .plan import THICK
+from ..method.batch import Batch
+from .volume import THICK
 
 _LINEAR = {2: "bilinear", 3: "trilinear"}
 
@@ -49,7 +50,7 @@ class Reorient:
 class Warp:
     """A rotation, a zoom and a smooth deformation in one resampling. Thick axes are left alone.
 
-    Takes crops with `margin` extra voxels on each side, and returns crops of `patch_size`.
+    Takes crops with `margin` extra voxels on each side, or with none, and returns crops of `patch_size`.
 
     Args:
         degrees: the largest rotation about each axis.
@@ -75,11 +76,10 @@ class Warp:
         steps = [1.0] * dims if isinstance(spacing, str) or dims == 2 else list(spacing)
         free = [step < THICK * min(steps) and probability > 0 for step in steps]
         self.margin = [math.ceil(0.15 * n) * is_free for n, is_free in zip(patch_size, free, strict=True)]
-        self.steps, self.free, self.patch, margin = (
+        self.steps, self.free, self.patch, self.reach = (
             torch.tensor(values, dtype=torch.float32, device=device)
             for values in (steps, free, patch_size, self.margin)
         )
-        self.half_crop = (self.patch - 1) / 2 + margin
         lines = [torch.linspace(-(n - 1) / 2, (n - 1) / 2, self.KNOTS, device=device) for n in patch_size]
         self.knots = torch.cartesian_prod(*lines)  # in voxels from the centre
 
@@ -89,18 +89,31 @@ class Warp:
         samples, dims, device = len(image), len(self.patch_size), image.device
         moving = (torch.rand(samples, 1, 1, device=device) < self.probability) * self.free
         angles = _uniform(math.radians(self.degrees), samples, dims, dims, device=device).triu(1)
-        half = (angles - angles.mT) * moving * self.free[:, None] / 2
+        half = ((angles - angles.mT) / 2).tan() * moving * self.free[:, None]
         identity = torch.eye(dims, device=device)
         # Cayley's formula for a rotation, in closed form: it needs no solver and so no wait for the device.
         rotation = identity + 2 * (half + half @ half) / (1 + half.square().sum((1, 2), keepdim=True) / 2)
         zoom = 1 + _uniform(self.zoom, samples, 1, dims, device=device) * moving
         points = (self.knots * self.steps * zoom) @ rotation / self.steps
         points = points + torch.randn_like(points) * self.elastic * self.patch * moving
-        coarse = (points / self.half_crop).flip(-1).mT.reshape(samples, dims, *[self.KNOTS] * dims)
+        half_crop = (self.patch - 1) / 2 + (0 if list(image.shape[2:]) == self.patch_size else self.reach)
+        coarse = (points / half_crop).flip(-1).mT.reshape(samples, dims, *[self.KNOTS] * dims)
         grid = F.interpolate(coarse, self.patch_size, mode=_LINEAR[dims], align_corners=True).movedim(1, -1)
         if label is not None:
             label = F.grid_sample(label.float(), grid, "nearest", align_corners=True).to(label.dtype)
         return F.grid_sample(image, grid, align_corners=True), label
+
+    def of_batch(self, batch: Batch) -> Batch:
+        """Warp crops that have no margin, with their targets. Voxels that come from outside are ignored."""
+        if not self.probability:
+            return batch
+        channels = batch.image.shape[1]
+        smooth = batch.image if batch.soft is None else torch.cat([batch.image, batch.soft], 1)
+        smooth, maps = self(smooth, torch.cat([batch.label, batch.source], 1))
+        assert maps is not None
+        return Batch(
+            smooth[:, :channels], maps[:, :1], maps[:, 1:], None if batch.soft is None else smooth[:, channels:]
+        )
 
 
 @dataclass

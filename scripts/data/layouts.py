@@ -12,7 +12,7 @@ from ..errors import InputError, unknown
 from ..files import read_json
 from . import formats
 from .cases import Case, Cohort, named
-from .naming import Scan, find_scans, fold, pair
+from .naming import Scan, find_scans, fold, pair, slice_of, split_roles
 
 _SECTIONS = {
     "training": "training",
@@ -61,8 +61,7 @@ def find_images(source: Path, channel_suffixes: Sequence[str] = ()) -> list[Case
         sections = _read_datalist(source, Cohort())
         return named(list(dict.fromkeys(sections["test"] or [c for cases in sections.values() for c in cases])))
     scans = find_scans(source)
-    labels = {scan for scan in scans if scan.role == "label"}
-    images = [scan for scan in scans if scan not in labels] or scans
+    images = split_roles(scans, keep_orphans=True)[1] or scans
     return named([_case(group) for group in _group_channels(images, channel_suffixes)])
 
 
@@ -70,10 +69,11 @@ def find_references(source: Path) -> list[Scan]:
     """The labels in a file, a folder or a datalist, named so that predictions can be paired with them."""
     if is_datalist(source):
         cases = [case for cases in _read_datalist(source, Cohort()).values() for case in cases if case.label]
-        return [replace(Scan.at(case.path, Path(case.path.anchor)), files=case.label) for case in dict.fromkeys(cases)]
-    scans = find_scans(source)
-    labels = [scan for scan in scans if scan.role == "label"]
-    others = [scan for scan in scans if scan.role != "label"]
+        return [
+            replace(Scan.at(case.path, Path(case.path.anchor)), files=case.label, stacked=case.stacked)
+            for case in dict.fromkeys(cases)
+        ]
+    labels, others = split_roles(find_scans(source))
     has_images = any(scan.role == "image" for scan in others) or pair(labels, others)
     return labels + [
         scan for scan in others if (_own_label(scan.files) if formats.is_hdf5(scan.path) else not has_images)
@@ -122,7 +122,8 @@ def _datalist_case(entry: Any, datalist: Path) -> Case:
     if "label" not in fields and (misspelt := difflib.get_close_matches("label", fields, cutoff=0.7)):
         raise InputError(f"{datalist}: {unknown('field', misspelt[0], ['label'])}")
     label = paths(fields["label"]) if fields.get("label") else _own_label(image)
-    return Case(image, label, path=_common_name(image))
+    stack = slice_of(image[0]) if len(image) > 1 else None
+    return Case(image, label, stack is not None, stack or _common_name(image))
 
 
 def _class_names(description: dict[str, Any]) -> dict[int, str]:
@@ -207,11 +208,11 @@ def _read_folder(root: Path, splits_dir: Path | None, cohort: Cohort) -> dict[st
 def _pair_by_use(scans: Sequence[Scan], cohort: Cohort) -> tuple[dict[Scan, list[Scan]], list[Scan]]:
     """The images of each label, and the images that have none."""
     pairs: dict[Scan, list[Scan]] = {}
-    for use in {scan.use for scan in scans}:
-        labels = [scan for scan in scans if scan.use == use and scan.role == "label"]
-        pairs |= pair(labels, [scan for scan in scans if scan.use == use and scan.role != "label"])
+    labels, others = split_roles(scans)
+    for use in dict.fromkeys(scan.use for scan in labels):
+        pairs |= pair(*([scan for scan in group if scan.use == use] for group in (labels, others)))
     owners: dict[Scan, Scan] = {}
-    for label in (scan for scan in scans if scan.role == "label"):
+    for label in labels:
         images = pairs.get(label, [])
         if not images:
             cohort.problems.append(f"{label.path}: a label with no image. Name it as its image, or remove it.")
@@ -226,7 +227,7 @@ def _pair_by_use(scans: Sequence[Scan], cohort: Cohort) -> tuple[dict[Scan, list
             cohort.problems.append(f"{images[0].path} has two labels, {other.path} and {label.path}. Keep one.")
             del pairs[label]
         owners |= dict.fromkeys(images, label)
-    return pairs, [scan for scan in scans if scan.role != "label" and scan not in owners]
+    return pairs, [scan for scan in others if scan not in owners]
 
 
 def _find_lists(folder: Path) -> dict[str, Path]:

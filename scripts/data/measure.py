@@ -32,7 +32,7 @@ class ImageFacts:
 @dataclass(frozen=True)
 class Structure:
     voxels: int
-    largest_piece: int
+    whole: bool  # whether it is one piece
     faces: np.ndarray  # per axis: voxel faces on its surface
     profiles: np.ndarray  # per axis: its voxels in THUMBNAIL equal bins of the scan
 
@@ -41,6 +41,7 @@ class Structure:
 class LabelFacts:
     structures: dict[int, Structure]
     names: dict[int, str]
+    whole: bool  # whether all classes together are one piece
     extent: np.ndarray  # of the box around all foreground, in voxels
     low: np.ndarray  # per channel: the 0.5th percentile of the image within the foreground
     high: np.ndarray
@@ -92,6 +93,12 @@ def _coarseness(block: np.ndarray) -> np.ndarray:
     return np.interp(steps, np.maximum.accumulate([change(finest, lag) for lag in lags]), lags)
 
 
+def _is_whole(mask: np.ndarray) -> bool:
+    """A few stray voxels do not count as a piece."""
+    sizes = pieces(mask)[1]
+    return bool(sizes.max() >= 0.998 * sizes.sum())
+
+
 def measure_label(label: np.ndarray, image: Volume, segments: dict[int, str], name: object) -> LabelFacts:
     values = label_values(label, name)
     indices = to_indices(label, values)
@@ -103,8 +110,10 @@ def measure_label(label: np.ndarray, image: Volume, segments: dict[int, str], na
             np.histogram((np.arange(span.start, span.stop) + 0.5) / n, THUMBNAIL, (0, 1), weights=counts)[0]
             for span, n, counts in zip(box, label.shape, map(mask.sum, ((1, 2), (0, 2), (0, 1))), strict=True)
         ]
-        sizes = pieces(mask)[1]
-        structures[value] = Structure(int(sizes.sum()), int(sizes.max()), np.array(faces), np.array(profiles))
-    extent = [max(b[axis].stop for b in boxes) - min(b[axis].start for b in boxes) if boxes else 0 for axis in range(3)]
+        structures[value] = Structure(int(mask.sum()), _is_whole(mask), np.array(faces), np.array(profiles))
+    (box,) = ndimage.find_objects(np.minimum(indices, 1)) or [(slice(0, 0),) * 3]
+    extent = np.array([span.stop - span.start for span in box])
     names = {value: text for value, text in segments.items() if not re.fullmatch(r"Segment_\d+", text)}
-    return LabelFacts(structures, names, np.array(extent), *_limits(image.data[:, indices > 0]))
+    return LabelFacts(
+        structures, names, len(values) > 1 and _is_whole(indices[box] > 0), extent, *_limits(image.data[:, indices > 0])
+    )

@@ -48,7 +48,7 @@ class Scan:
     folders: tuple[str, ...]
     stem: str
     key: str
-    role: str  # "label", "image", or "" if the path does not say
+    role: str  # "label", "image", or "" if its folders do not say
     use: str  # "test", "validation" or ""
     stacked: bool = False
 
@@ -56,7 +56,7 @@ class Scan:
     def at(cls, path: Path, root: Path) -> "Scan":
         *folders, stem = map(fold, formats.without_extension(path).relative_to(root).parts)
         role = "image" if any(map(_IMAGE_FOLDER.fullmatch, folders)) else ""
-        if any(map(_LABEL_FOLDER.fullmatch, folders)) or _strip(stem, _LABEL) != stem:
+        if any(map(_LABEL_FOLDER.fullmatch, folders)):
             role = "label"
         use = next((use for use, names in _USE_FOLDERS.items() if any(map(names.fullmatch, folders))), "")
         plain = [name for name in folders if not (_LABEL_FOLDER.fullmatch(name) or _IMAGE_FOLDER.fullmatch(name))]
@@ -94,13 +94,18 @@ def _walk(root: Path) -> Iterator[Path]:
             yield folder
 
 
+def slice_of(path: Path) -> Path | None:
+    """`X.h5` for the slice file `X_slice_N.h5`."""
+    match = formats.is_hdf5(path) and _SLICE.fullmatch(formats.without_extension(path).name)
+    return path.with_name(match[1] + path.suffix) if match else None
+
+
 def _stack_slices(scans: Iterable[Scan]) -> list[Scan]:
     """HDF5 files named `X_slice_N` become one volume `X`, unless `X` is there whole."""
     whole, slices = [], defaultdict(list)
     for scan in scans:
-        match = formats.is_hdf5(scan.path) and _SLICE.fullmatch(formats.without_extension(scan.path).name)
-        if match:
-            slices[scan.path.with_name(match[1] + scan.path.suffix)].append(scan)
+        if volume := slice_of(scan.path):
+            slices[volume].append(scan)
         else:
             whole.append(scan)
     present = {scan.path.name for scan in whole}
@@ -109,6 +114,19 @@ def _stack_slices(scans: Iterable[Scan]) -> list[Scan]:
             stem, files = fold(path.stem), tuple(part.path for part in parts)
             whole.append(replace(parts[0], files=files, path=path, stem=stem, key=_strip(stem, _OTHER), stacked=True))
     return sorted(whole, key=lambda scan: _natural(scan.path))
+
+
+def split_roles(scans: Sequence[Scan], keep_orphans: bool = False) -> tuple[list[Scan], list[Scan]]:
+    """The labels and the rest. A folder's name says which a scan is, and otherwise its own name does.
+
+    A scan that is named like a label but belongs to no image counts as an image if it lies in a folder
+    of images, or with `keep_orphans`.
+    """
+    named = {scan for scan in scans if scan.role != "label" and _strip(scan.stem, _LABEL) != scan.stem}
+    paired = pair(list(named), [scan for scan in scans if scan.role != "label" and scan not in named])
+    labels = {scan for scan in named if scan in paired or not (keep_orphans or scan.role)}
+    labels |= {scan for scan in scans if scan.role == "label"}
+    return [scan for scan in scans if scan in labels], [scan for scan in scans if scan not in labels]
 
 
 def pair(labels: Sequence[Scan], images: Sequence[Scan]) -> dict[Scan, list[Scan]]:

@@ -79,8 +79,9 @@ class Preprocessor:
         return Prepared(torch.stack(channels), indices, replace(scan, data=empty), replace(grid, data=empty), box)
 
     def indices(self, values: Sequence[int] | str) -> list[int]:
-        """The network's outputs for these label values, or for "all"."""
-        return [i for i, value in enumerate(self.classes.values(), 1) if isinstance(values, str) or value in values]
+        """The class indices of these label values, 0 included, or those of "all" the classes."""
+        known = [0, *self.classes.values()]
+        return list(range(1, len(known))) if isinstance(values, str) else sorted(map(known.index, values))
 
     def _resize_label(self, label: np.ndarray, shape: list[int]) -> Tensor:
         """Each voxel takes the class that covers most of it."""

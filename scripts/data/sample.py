@@ -8,6 +8,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from ..method.components import FOREGROUND, balanced_size
 from .cache import CachedVolumes
 from .volume import window
 
@@ -58,7 +59,9 @@ class Sampler:
             shape = np.array(image.shape[1:])
             first, last = np.minimum(shape - self.patch, 0), np.maximum(shape - self.patch, 0)
             start = rng.integers(first, last + 1)
-            if rng.random() < self.cropping.foreground_share and (point := self.aim(index, shape, rng)) is not None:
+            if share := self.cropping.foreground_share:
+                point = self.aim(index, shape, rng) if rng.random() < share else None
+                point = rng.integers(shape) if point is None else point  # a random start would slight the edges
                 start = np.where(shape > self.patch, np.clip(point - self.patch // 2, first, last), start)
             centres.append(start + self.patch // 2)
             images.append(window(image, start - margin, size))
@@ -79,6 +82,7 @@ class LabeledSampler(Sampler):
         super().__init__(dataset, cropping)
         self.points: list[list[np.ndarray]] = []
         self.places: list[np.ndarray] = []  # where foreground lies, as fractions of the scan
+        self.extent = np.zeros(3)  # of the largest foreground
         for index in range(len(self.dataset)):
             label = self.dataset[index][1]
             assert label is not None
@@ -88,6 +92,8 @@ class LabeledSampler(Sampler):
             thinned = [group[:: len(group) // POINTS_PER_CLASS + 1] for group in groups]
             self.points.append([np.stack(np.unravel_index(group, label.shape), 1) for group in thinned])
             self.places += [(points + 0.5) / label.shape for points in self.points[-1]]
+            if groups:
+                self.extent = np.maximum(self.extent, np.ptp(np.concatenate(self.points[-1]), axis=0) + 1)
 
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
         return _pick(self.points[index], rng)
@@ -106,9 +112,13 @@ class UnlabeledSampler(Sampler):
 
     FADE = 0.8
 
-    def __init__(self, dataset: CachedVolumes, cropping: Cropping, labeled: LabeledSampler) -> None:
+    def __init__(
+        self, dataset: CachedVolumes, cropping: Cropping, labeled: LabeledSampler, one_piece: Sequence[int] = ()
+    ) -> None:
         super().__init__(dataset, cropping)
-        self.places = labeled.places
+        self.places, self.classes = labeled.places, len(dataset.transform.classes)
+        whole = (FOREGROUND if self.classes > 1 else 1) in one_piece
+        self.reach = labeled.extent if whole else np.full(3, np.inf)
         self.finds = np.zeros((len(self.dataset), 4))  # per scan: the centre of the find, and its size
 
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
@@ -118,20 +128,30 @@ class UnlabeledSampler(Sampler):
         place = _pick(self.places, rng)
         return None if place is None else (place * shape).astype(int)
 
-    def observe(self, crops: Crops, found: Tensor) -> None:
-        """Note the foreground `found` in `crops`, given in the crops' own orientation."""
+    def observe(self, crops: Crops, label: Tensor) -> list[int]:
+        """Note the pseudo-labels of `crops`, given in the scans' orientation, and return the stray samples.
+
+        If the foreground is one piece, a lesser find too far from the scan's best to be part of it is a
+        stray. This is the largest-component rule for a scan that is only ever seen in crops.
+        """
         if not self.cropping.foreground_share:
-            return
-        mask = found[:, 0].float()
-        dims = range(1, mask.ndim)
-        profiles = torch.cat([mask.sum([other for other in dims if other != dim]) for dim in dims], 1).cpu().numpy()
-        for index, centre, profile in zip(crops.indices, crops.centres.astype(float), profiles, strict=True):
-            parts = np.split(profile, np.cumsum(found.shape[2:-1]))
-            size = parts[0].sum()
-            self.finds[index, 3] *= self.FADE
-            if size > self.finds[index, 3]:
-                centre[self.axes] += [part @ np.arange(len(part)) / size - len(part) // 2 for part in parts]
-                self.finds[index] = *centre, size
+            return []
+        mask, dims = (label[:, 0] > 0).float(), range(1, label.ndim - 1)
+        classes = torch.arange(1, self.classes + 1, device=label.device, dtype=label.dtype)
+        sums = [(label.flatten(2) == classes[:, None]).float().sum(2)]
+        sums += [mask.sum([other for other in dims if other != dim]) for dim in dims]
+        sizes, *profiles = np.split(torch.cat(sums, 1).cpu().numpy(), np.cumsum([s.shape[1] for s in sums[:-1]]), 1)
+        strays = []
+        for sample, (index, centre) in enumerate(zip(crops.indices, crops.centres.astype(float), strict=True)):
+            best, size, total = self.finds[index], balanced_size(sizes[sample]), sizes[sample].sum()
+            best[3] *= self.FADE
+            if total:
+                centre[self.axes] += [p[sample] @ np.arange(p.shape[1]) / total - p.shape[1] // 2 for p in profiles]
+                if size > best[3]:
+                    best[:] = *centre, size
+                elif (np.abs(centre - best[:3]) > self.reach).any():
+                    strays.append(sample)
+        return strays
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"finds": torch.from_numpy(self.finds)}

@@ -15,6 +15,7 @@ from ..errors import InputError
 
 MAX_VOXELS = 2**30  # 1024^3, all channels together
 GRID_TOLERANCE = 0.1  # voxels, at the corners of the volume
+THICK = 3  # slices this many times further apart than the finest axis count as thick
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # between LPS and RAS coordinates, either way
 _RAS = np.array([[0, 1], [1, 1], [2, 1]])
 _NUDGE = from_matvec(euler2mat(1e-3, 2e-3, 4e-3))

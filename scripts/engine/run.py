@@ -58,7 +58,7 @@ class RunFolder:
                 self._refuse(
                     f"{name} was {before.get(name, 'not given')}, but is now {given.get(name, 'not given')}"
                     for name in before | given
-                    if before.get(name) != given.get(name)
+                    if before.get(name, ...) != given.get(name, ...)
                 )
         elif self.path.is_file() or any((self.path / name).exists() for name in _OURS):
             raise InputError(f"{self.path}: is not a run, and has files that one would overwrite. Choose a new folder.")

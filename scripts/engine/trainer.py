@@ -9,6 +9,7 @@ from monai.inferers import Inferer
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from ..data.augment import Warp
 from ..data.sample import UnlabeledSampler
 from ..data.stream import Stream
 from ..hardware import Hardware
@@ -42,6 +43,7 @@ class DCPTrainer(SupervisedTrainer):
         loss_function: Callable[[Tensor, Batch, float], Tensor],
         rate: Callable[[Step], float],
         perturb: Callable[[Tensor], Tensor],
+        pseudo_warp: Warp,
         train_handlers: Sequence[Any] = (),
     ) -> None:
         super().__init__(
@@ -63,7 +65,7 @@ class DCPTrainer(SupervisedTrainer):
             pretrain_rate,
         )
         self.labeler, self.paths, self.mixer, self.rate = labeler.to(hardware.device), paths, mixer, rate
-        self.perturb = perturb
+        self.perturb, self.pseudo_warp = perturb, pseudo_warp
         self._student = DistributedDataParallel(network, broadcast_buffers=False) if ranks.size() > 1 else network
         self.loss_scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
         assert isinstance(unlabeled.sampler, UnlabeledSampler)
@@ -83,8 +85,9 @@ class DCPTrainer(SupervisedTrainer):
                 self.optimizer.state.clear()
             draw, path = self.unlabeled(step.rng), self.paths(step.index)
             pseudo, figures = self.labeler(draw.image, labeled, self.network, path, step.progress, step.rng)
-            self.finder.observe(draw.crops, draw.undo(pseudo.label > 0))
-            batch = self.mixer(labeled, pseudo, path, step.rng)
+            for stray in self.finder.observe(draw.crops, draw.undo(pseudo.label)):
+                pseudo.label[stray] = 0
+            batch = self.mixer(labeled, self.pseudo_warp.of_batch(pseudo), path, step.rng)
             loss = self.loss_function(self._predict(batch), batch, step.progress)
             self._descend(loss, self.rate(step))
             self.labeler.teachers.update(self.network, path, step.index)
@@ -100,11 +103,11 @@ class DCPTrainer(SupervisedTrainer):
     def _descend(self, loss: Tensor, rate: float) -> None:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
-        self.optimizer.zero_grad()
         self.loss_scaler.scale(loss).backward()
         self.fire_event(IterationEvents.BACKWARD_COMPLETED)
         self.loss_scaler.step(self.optimizer)
         self.loss_scaler.update()
+        self.optimizer.zero_grad()
 
     def parts(self) -> dict[str, Any]:
         """Everything that has state, by its name in a checkpoint."""

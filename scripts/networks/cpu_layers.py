@@ -6,6 +6,7 @@ voxels, makes them several times faster.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,20 +15,38 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 ROW_LENGTH = 256
+_CONVOLUTIONS = nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d
+_BATCH_NORMS, _INSTANCE_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d), (nn.InstanceNorm2d, nn.InstanceNorm3d)
+
+
+def normalised_convolutions(network: nn.Module) -> list[tuple[Any, int]]:
+    """The place of each convolution whose output goes straight into a norm: its `Sequential` and its index."""
+    return [
+        (layers, index)
+        for layers in network.modules()
+        if type(layers) is nn.Sequential
+        for index in range(len(layers) - 1)
+        if isinstance(layers[index], _CONVOLUTIONS) and isinstance(layers[index + 1], _BATCH_NORMS + _INSTANCE_NORMS)
+    ]
 
 
 def use_cpu_layers(network: nn.Module) -> None:
     """Reroute the layers' `forward` in place. Parameters, buffers and their names stay as they are."""
     for module in network.modules():
-        kind = type(module)
-        if kind in (nn.BatchNorm2d, nn.BatchNorm3d):
-            if module.affine and module.track_running_stats and module.momentum is not None:
-                module.forward = partial(_batch_norm, module)
-        elif kind in (nn.InstanceNorm2d, nn.InstanceNorm3d):
-            if not module.track_running_stats:
-                module.forward = partial(_instance_norm, module)
-        elif kind in (nn.Dropout2d, nn.Dropout3d):
+        if type(module) in (nn.Dropout2d, nn.Dropout3d):
             module.forward = partial(_channel_dropout, module)
+        elif (kernel := _norm_kernel(module)) and "forward" not in vars(module):
+            module.forward = partial(kernel, module, False)
+    for layers, index in normalised_convolutions(network):
+        norm, *after = list(layers)[index + 1 : index + 3]
+        if (kernel := _norm_kernel(norm)) and list(map(type, after)) == [nn.ReLU]:
+            norm.forward, layers[index + 2] = partial(kernel, norm, True), nn.Identity()
+
+
+def _norm_kernel(layer: Any) -> Callable[[Any, bool, Tensor], Tensor] | None:
+    if type(layer) in _BATCH_NORMS and layer.affine and layer.track_running_stats and layer.momentum:
+        return _batch_norm
+    return _instance_norm if type(layer) in _INSTANCE_NORMS and not layer.track_running_stats else None
 
 
 def _rows(x: Tensor) -> tuple[Tensor, int]:
@@ -40,60 +59,84 @@ def _restore(rows: Tensor, like: Tensor) -> Tensor:
     return rows.view(len(like), *like.shape[2:], like.shape[1]).movedim(-1, 1)
 
 
-def _affine(rows: Tensor, scale: Tensor, shift: Tensor, voxels: int, out: Tensor) -> Tensor:
-    """`rows * scale + shift`, computed in float32 whatever the rows' type."""
-    zero, unused = scale.new_zeros(rows.shape[1]), scale.new_empty(0)
+def _affine(rows: Tensor, scale: Tensor, shift: Tensor, out: Tensor) -> Tensor:
+    """`rows * scale + shift` per channel, computed in float32 whatever the rows' type."""
+    zero, unused, voxels = scale.new_zeros(rows.shape[1]), scale.new_empty(0), rows.shape[1] // len(scale)
     weights = scale.repeat(voxels), shift.repeat(voxels)
     return torch.native_batch_norm(rows, *weights, zero, zero + 1, False, 0, 0, out=(out, unused, unused))[0]
 
 
+def _normalise(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, relu: bool, in_place: bool) -> Any:
+    """The result; and as tensors with one entry per group, the input's rows, its means and its variances."""
+    rows, voxels = _rows(x)
+    rows = rows.view(groups, -1, rows.shape[2])
+    out = rows if in_place else torch.empty_like(rows)
+    means, variances = weight.new_empty(groups, len(weight)), weight.new_empty(groups, len(weight))
+    spare = weight.new_zeros(rows.shape[2])  # its type makes the statistics float32
+    for part, result, mean, variance in zip(rows, out, means, variances, strict=True):
+        centres, spreads = (s.view(voxels, -1) for s in torch.batch_norm_update_stats(part, spare, spare, 0))
+        mean.copy_(centres.mean(0))
+        variance.copy_((spreads + (centres - mean).square()).mean(0))
+        scale = weight * (variance + eps).rsqrt()
+        _affine(part, scale, bias - mean * scale, result)
+    return _restore(out.relu_() if relu else out, x), rows, means, variances
+
+
 class _Normalise(torch.autograd.Function):
-    """Normalise each of `groups` equal parts of the batch by its own per-channel statistics."""
+    """Normalise each of `groups` equal parts of the batch by its own per-channel statistics.
+
+    With `relu`, the input is a convolution's output that nothing else reads. The ReLU's mask is then
+    worked out again in the backward pass and the input's memory takes its gradient, so that fewer
+    activations are kept.
+    """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float) -> Any:
-        rows, voxels = _rows(x)
-        rows = rows.view(groups, -1, rows.shape[2])
-        out = torch.empty_like(rows)
-        means, variances = weight.new_empty(groups, len(weight)), weight.new_empty(groups, len(weight))
-        spare = weight.new_zeros(rows.shape[2])  # its type makes the statistics float32
-        for part, result, mean, variance in zip(rows, out, means, variances, strict=True):
-            centres, spreads = (s.view(voxels, -1) for s in torch.batch_norm_update_stats(part, spare, spare, 0))
-            mean.copy_(centres.mean(0))
-            variance.copy_((spreads + (centres - mean).square()).mean(0))
-            scale = weight * (variance + eps).rsqrt()
-            _affine(part, scale, bias - mean * scale, voxels, result)
-        ctx.save_for_backward(rows, weight, means, (variances + eps).rsqrt())
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, relu: bool) -> Any:
+        out, rows, means, variances = _normalise(x, weight, bias, groups, eps, relu, in_place=False)
+        ctx.relu = relu
+        ctx.save_for_backward(rows, weight, bias, means, (variances + eps).rsqrt())
         ctx.mark_non_differentiable(means, variances)
-        return _restore(out, x).detach(), means, variances  # not a view, so ReLU may work in place
+        return out.detach(), means, variances  # not a view, so that the next layer may work in place
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
-        rows, weight, means, inverses = ctx.saved_tensors
+        rows, weight, bias, means, inverses = ctx.saved_tensors
         grad_rows, voxels = _rows(grads[0])
-        out, count = torch.empty_like(rows), rows.shape[1] * voxels
+        out, count = rows if ctx.relu else torch.empty_like(rows), rows.shape[1] * voxels
         grad_weight, grad_bias = torch.zeros_like(weight), torch.zeros_like(weight)
         for part, grad, result, mean, inverse in zip(rows, grad_rows.view_as(rows), out, means, inverses, strict=True):
+            scale = weight * inverse
+            if ctx.relu:
+                before = _affine(part, scale, bias - mean * scale, torch.empty_like(part))
+                grad = torch.ops.aten.threshold_backward(grad, before, 0, grad_input=before)
             wide_weight, *statistics = (t.repeat(voxels) for t in (weight, mean, inverse))
             sums = torch.ops.aten.native_batch_norm_backward(
                 grad, part, wide_weight, None, None, *statistics, True, 0, [False, True, True]
             )
             along, total = (s.view(voxels, -1).sum(0) for s in sums[1:])
             slope = -along * inverse / count
-            _affine(part, slope, -total / count - mean * slope, voxels, result).add_(grad)
-            _affine(result, weight * inverse, torch.zeros_like(weight), voxels, result)
+            _affine(part, slope, -total / count - mean * slope, result).add_(grad)
+            _affine(result, scale, torch.zeros_like(weight), result)
             grad_weight += along
             grad_bias += total
-        return _restore(out, grads[0]), grad_weight, grad_bias, None, None
+        return _restore(out, grads[0]), grad_weight, grad_bias, None, None, None
 
 
-def _batch_norm(layer: Any, x: Tensor) -> Tensor:
+def _by_statistics(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, relu: bool) -> Any:
+    if torch.is_grad_enabled():
+        return _Normalise.apply(x, weight, bias, groups, eps, relu)
+    out, _, means, variances = _normalise(x, weight, bias, groups, eps, relu, in_place=relu)
+    return out, means, variances
+
+
+def _batch_norm(layer: Any, relu: bool, x: Tensor) -> Tensor:
     if not layer.training:
         rows, voxels = _rows(x)
         tensors = (layer.running_mean, layer.running_var, layer.weight, layer.bias)
         mean, variance, weight, bias = (t.repeat(voxels) for t in tensors)
-        return _restore(F.batch_norm(rows.flatten(0, 1), mean, variance, weight, bias, eps=layer.eps), x)
-    out, mean, variance = _Normalise.apply(x, layer.weight, layer.bias, 1, layer.eps)
+        out = F.batch_norm(rows.flatten(0, 1), mean, variance, weight, bias, eps=layer.eps)
+        return _restore(out.relu_() if relu else out, x)
+    out, mean, variance = _by_statistics(x, layer.weight, layer.bias, 1, layer.eps, relu)
     count = x.numel() // x.shape[1]
     layer.running_mean.lerp_(mean[0], layer.momentum)
     layer.running_var.lerp_(variance[0] * (count / max(count - 1, 1)), layer.momentum)
@@ -101,10 +144,9 @@ def _batch_norm(layer: Any, x: Tensor) -> Tensor:
     return out
 
 
-def _instance_norm(layer: Any, x: Tensor) -> Tensor:
-    channels = x.shape[1]
-    weight, bias = (layer.weight, layer.bias) if layer.affine else (torch.ones(channels), torch.zeros(channels))
-    return _Normalise.apply(x, weight, bias, len(x), layer.eps)[0]
+def _instance_norm(layer: Any, relu: bool, x: Tensor) -> Tensor:
+    weight, bias = (layer.weight, layer.bias) if layer.affine else (torch.ones(x.shape[1]), torch.zeros(x.shape[1]))
+    return _by_statistics(x, weight, bias, len(x), layer.eps, relu)[0]
 
 
 def _channel_dropout(layer: Any, x: Tensor) -> Tensor:

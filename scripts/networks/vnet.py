@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from monai.networks.layers import Conv, Dropout, get_norm_layer
 from torch import Tensor, nn
 
@@ -12,12 +13,15 @@ class VNet(nn.Module):
     The defaults are the published network, with 9,448,866 parameters.
 
     Args:
-        strides: one entry per step down. An axis with thick slices is flat (kernel 1) at a level
-            while other axes are halved and it has yet to be.
+        strides: one entry per step down. An axis that the first step leaves alone has thick slices,
+            and its kernels are flat until it has been halved or the bottom is reached.
         width: channels at the first level; they double at each step down, up to `max_width`.
         depths: convolutions per level; the last entry serves every deeper level.
         dropout: channel dropout after the bottom level.
         head_dropout: channel dropout before the head.
+        head_gain: multiplies the logits, from weights as much smaller, so that the head learns faster.
+        background_logit: the background's lead at the start. Without it, the first steps go to learning
+            that foreground is rare, and a short run can lose a class for good.
     """
 
     def __init__(
@@ -32,6 +36,8 @@ class VNet(nn.Module):
         norm: str = "batch",
         dropout: float = 0.5,
         head_dropout: float = 0.5,
+        head_gain: float = 1.0,
+        background_logit: float = 0.0,
     ) -> None:
         super().__init__()
         steps = [[2] * spatial_dims] * 4 if strides is None else [list(step) for step in strides]
@@ -42,7 +48,7 @@ class VNet(nn.Module):
             return nn.Sequential(layer, get_norm_layer(norm, spatial_dims, channels), nn.ReLU(inplace=True))
 
         def stack(first: int, level: int) -> nn.Module:
-            flat = [all(step[axis] == 1 for step in steps[: level + 1]) for axis in range(spatial_dims)]
+            flat = [all(step[axis] == 1 for step in steps[: max(level, 1)]) for axis in range(spatial_dims)]
             kernel = [1 if is_flat and level < len(steps) else 3 for is_flat in flat]
             out, padding = widths[level], [k // 2 for k in kernel]
             inputs = [first] + [out] * (depths[min(level, len(depths) - 1)] - 1)
@@ -59,6 +65,11 @@ class VNet(nn.Module):
         self.dropout = Dropout["dropout", spatial_dims](float(dropout))
         self.head_dropout = Dropout["dropout", spatial_dims](float(head_dropout))
         self.head = conv(widths[0], out_channels, 1)
+        self.head_gain = float(head_gain)
+        with torch.no_grad():
+            self.head.bias[0] += background_logit
+            for parameter in self.head.parameters():
+                parameter /= head_gain
 
     def forward(self, x: Tensor) -> Tensor:
         skips: list[Tensor] = []
@@ -68,4 +79,4 @@ class VNet(nn.Module):
         x = self.dropout(self.bottom(x))
         for up, decode in zip(self.up, self.decode):  # noqa: B905
             x = decode(up(x) + skips.pop())
-        return self.head(self.head_dropout(x))
+        return self.head(self.head_dropout(x)) * self.head_gain

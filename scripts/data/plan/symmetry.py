@@ -1,11 +1,16 @@
 """Which mirrors and quarter turns give scans that could have been in the cohort."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from .measure import THUMBNAIL, LabelFacts
+from ...errors import InputError
+from ..measure import THUMBNAIL, LabelFacts
+from ..survey import Survey
+from .choices import Plan
 
 MOST_SCANS = 300
 TOLERANCE = 1.3  # how much further from its nearest neighbour a moved scan may be
@@ -48,3 +53,32 @@ def sidedness(labels: Sequence[LabelFacts], axis: int) -> str:
         if np.minimum(pooled, pooled[::-1]).sum() < 0.5:
             return f"class {value} keeps to one side"
     return ""
+
+
+def plan_symmetry(plan: Plan, survey: Survey) -> None:
+    settings = plan.settings
+    thumbnails = [record.image.thumbnail for record in survey.training]
+    axes = [axis for axis in range(3) if settings["spatial_dims"] == 3 or axis != settings["slice_axis"]]
+    objections = [
+        sidedness(survey.labels, axis)
+        or ("" if looks_natural(thumbnails, partial(np.flip, axis=axis)) else "mirrored scans look unlike the cohort")
+        for axis in axes
+    ]
+    reason = "; ".join(f"axis {i}: {objection or 'safe'}" for i, objection in enumerate(objections))
+    mirrors = plan.choose("mirror_axes", [i for i, objection in enumerate(objections) if not objection], reason)
+    patch = settings["patch_size"]
+    spacing = settings["assumed_spacing"] if settings["spacing"] == "native" else settings["spacing"]
+    planes = [
+        [i, j]
+        for i, j in itertools.combinations(range(len(axes)), 2)
+        if not (objections[i] or objections[j])
+        and patch[i] == patch[j]
+        and math.isclose(spacing[axes[i]], spacing[axes[j]], rel_tol=0.1)
+        and looks_natural(thumbnails, partial(np.swapaxes, axis1=axes[i], axis2=axes[j]))
+    ]
+    reason = "quarter turns need two safe mirrors, a square patch, and turned scans that look like the cohort"
+    plane = plan.choose("turn_plane", next(iter(planes), []), reason)
+    if max([*mirrors, *plane], default=0) >= len(axes) or len(set(plane)) not in (0, 2):
+        raise InputError(f"mirror_axes {mirrors} and turn_plane {plane} must name axes of the patch {patch}.")
+    if plane and patch[plane[0]] != patch[plane[1]]:
+        raise InputError(f"turn_plane {plane} needs a patch that is square in those axes, not {patch}.")
