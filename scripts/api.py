@@ -55,10 +55,7 @@ def evaluate(**overrides: Any) -> dict[str, Any]:
         predictions = config["output_dir"] / "predictions"
         for_model = {name: value for name, value in overrides.items() if name not in ("labels_dir", "units")}
         predict(**for_model | {"output_dir": predictions})
-        config |= {
-            "predictions_dir": predictions,
-            "labels_dir": config["labels_dir"] or config["dataset_dir"],
-        }
+        config |= {"predictions_dir": predictions, "labels_dir": config["labels_dir"] or config["dataset_dir"]}
     else:
         config = override(own, overrides)
     require(config, "predictions_dir", "labels_dir", "output_dir")

@@ -5,6 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from monai.bundle import ConfigParser
+from monai.bundle import run as monai_run
 
 from . import api
 from .errors import InputError, exit_with_message
@@ -20,10 +21,14 @@ def _overrides(job: str) -> Config:
     MONAI shows a component only the ids it names, and so could neither report a misspelt override nor
     apply `--method`. The whole config is therefore taken from the parser on the call stack.
     """
-    callers = (frame.frame.f_locals.get("self") for frame in inspect.stack(0))
+    frames = [entry.frame for entry in inspect.stack(0)]
+    callers = (frame.f_locals.get("self") for frame in frames)
     parser = next(caller for caller in callers if isinstance(caller, ConfigParser))
     config = {name: value for name, value in parser.get().items() if name not in ("_meta_", "run")}
     overrides = changes(shipped(*_CONFIGS[job]), config)
+    for frame in frames:  # a flag that repeats a shipped value must still win over a preset or a model
+        if frame.f_code is inspect.unwrap(monai_run).__code__:
+            overrides |= frame.f_locals["override"]
     for name, value in overrides.items():
         if name in SCHEMA and isinstance(value, str) and value.startswith(("$", "@")):
             overrides[name] = parser.get_parsed_content(name)

@@ -79,12 +79,7 @@ def evaluate(predictions: str, labels: str, out: str, **settings: Any) -> None:
 
 
 def compare(
-    data: str,
-    out: str,
-    methods: str | None = None,
-    table: str | None = None,
-    seeds: str = "0,1,2",
-    **settings: Any,
+    data: str, out: str, methods: str | None = None, table: str | None = None, seeds: str = "0,1,2", **settings: Any
 ) -> None:
     """Train several methods or variants over seeds with one budget, and tabulate their scores.
 
@@ -92,7 +87,7 @@ def compare(
         data: a datalist or a folder of scans, with test cases.
         out: the folder for the runs, table.md and table.csv.
         methods: the rows, such as supervised,bcp,dcp,dcp+strict. Each is compared with the first.
-        table: the rows of one of the papers' ablations instead: dcp-4 to dcp-8, or bcp-1 to bcp-4.
+        table: the rows of one of the papers' ablations instead: dcp-4 to dcp-8, dcp-6-pancreas, or bcp-1 to bcp-4.
         seeds: the seeds, such as 0,1,2.
     """
     from .results.compare import run_comparison

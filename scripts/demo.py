@@ -13,7 +13,7 @@ from .results.pictures import Panel, draw_sheet
 from .settings import Config, training_config
 
 TASK = "Task04_Hippocampus"
-MINUTES = 2
+MINUTES = 1.5
 TITLES = {
     "phantoms": "Synthetic phantoms, not real scans",
     "hippocampus": "Hippocampus (Medical Segmentation Decathlon; Vanderbilt University Medical Center; CC BY-SA 4.0)",

@@ -44,7 +44,7 @@ def _flag(value: Any) -> bool:
 def _path(value: Any) -> Path:
     if isinstance(value, bool | list | tuple | dict) or value == "":
         raise ValueError(f"must be a path, not {value!r}.")
-    return Path(os.path.normpath(Path(str(value)).expanduser().absolute()))
+    return Path(os.path.abspath(os.path.expanduser(str(value))))  # noqa: PTH100, PTH111 (these leave links and ~$x alone)
 
 
 def _choice(*names: str) -> Convert:

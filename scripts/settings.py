@@ -37,9 +37,9 @@ def read_yaml(path: Path) -> Config:
     return content
 
 
-def to_yaml(content: Any, **style: Any) -> str:
+def to_yaml(content: Config) -> str:
     plain = {key: str(value) if isinstance(value, Path) else value for key, value in content.items()}
-    return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100, **style)
+    return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100)
 
 
 def write_yaml(path: Path, config: Config) -> None:
@@ -71,9 +71,14 @@ def changes(before: Config, after: Config, prefix: str = "") -> Config:
     found: Config = {}
     for key, new in after.items():
         old = before.get(key)
-        nested = isinstance(old, dict) and isinstance(new, dict) and key not in SCHEMA
-        if nested and old.keys() <= new.keys() and old.get("_target_") == new.get("_target_"):  # type: ignore[union-attr]
-            found |= changes(old, new, f"{prefix}{key}::")  # type: ignore[arg-type]
+        if (
+            isinstance(old, dict)
+            and isinstance(new, dict)
+            and key not in SCHEMA
+            and old.keys() <= new.keys()
+            and old.get("_target_") == new.get("_target_")
+        ):
+            found |= changes(old, new, f"{prefix}{key}::")
         elif key not in before or old != new:
             found[prefix + key] = new
     return found
@@ -83,7 +88,7 @@ def with_files(overrides: Config) -> Config:
     """`overrides` laid over the overlay files that its `config_file` names."""
     files = overrides.get("config_file") or []
     merged: Config = {}
-    for file in map(SCHEMA["output_dir"], files if isinstance(files, list | tuple) else [files]):
+    for file in (Path(str(name)).absolute() for name in (files if isinstance(files, list | tuple) else [files])):
         merged |= read_yaml(file)
         sys.path.append(str(file.parent))  # so that a `_target_` may name a module beside the overlay
     if overrides.keys() & _BUDGETS:

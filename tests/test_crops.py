@@ -53,9 +53,19 @@ def test_a_lesser_find_far_from_a_one_piece_target_is_a_stray(tmp_path, one_piec
     sampler = components(data, tmp_path / "run", patch_size=[16, 16, 16], one_piece=one_piece)[
         "unlabeled_stream::sampler"
     ]
-    labels = torch.from_numpy(np.array([[ball((16, 16, 16), (8, 8, 8), radius)] for radius in (5, 3, 3)], np.uint8))
+    labels = torch.from_numpy(np.array([[ball((16, 16, 16), (8, 8, 8), radius)] for radius in (7, 3, 3)], np.uint8))
     centres = np.array([[10, 10, 10], [50, 10, 10], [15, 10, 10]])
-    assert sampler.observe(Crops(None, None, [], [0, 0, 0], centres), labels) == strays
+    assert sampler.observe(Crops(None, None, [], [0, 0, 0], centres, [np.array(FIELD)] * 3), labels) == strays
+
+
+def test_a_find_where_the_labels_lie_outweighs_a_larger_one_elsewhere(tmp_path):
+    data = write_folder(tmp_path / "data", 1, 1, small_target, ".nii", np.eye(4))
+    sampler = components(data, tmp_path / "run", patch_size=[16, 16, 16])["unlabeled_stream::sampler"]
+    labels = torch.from_numpy(np.array([[ball((16, 16, 16), (8, 8, 8), radius)] for radius in (4, 5)], np.uint8))
+    usual = np.argwhere(small_target(0)[1]).mean(0).round()
+    centres = np.array([usual, (usual + np.array(FIELD) // 2) % FIELD])
+    sampler.observe(Crops(None, None, [], [0, 0], centres, [np.array(FIELD)] * 2), labels)
+    np.testing.assert_allclose(sampler.finds[0, :3], usual)
 
 
 def test_the_cache_is_keyed_by_content_and_plan(tmp_path, monkeypatch):

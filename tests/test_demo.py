@@ -44,11 +44,6 @@ def test_the_hippocampus_demo_takes_a_local_copy(shared_data, tmp_path):
 
 
 def test_a_short_run_learns_the_real_hippocampus(shared_data, tmp_path):
-    run = train(
-        shared_data / "hippocampus" / "labeled_4.json",
-        tmp_path,
-        iterations=150,
-        precision="auto",
-    )
+    run = train(shared_data / "hippocampus" / "labeled_4.json", tmp_path, iterations=150, precision="auto")
     classes = json.loads((run / "test" / "summary.json").read_text())["classes"]
     assert min(scores["dice"] for scores in classes.values()) > 0.7

@@ -150,7 +150,9 @@ def test_channels_as_one_file_or_several_are_the_same_case(tmp_path):
     for seed, channel in np.ndindex(6, 2):
         save(split / "imagesTr" / f"case{seed}_000{channel}.nii.gz", two_channels(seed)[0][..., channel])
     run = train(split, tmp_path / "run-split")
-    assert same(weights(run), weights(train(joined, tmp_path / "run-joined")))
+    other = train(joined, tmp_path / "run-joined")
+    assert same(weights(run), weights(other))
+    assert len(predict(other, split / "imagesTr", tmp_path / "c")) == 6
     ours, theirs = predict(run, split / "imagesTr", tmp_path / "a"), predict(run, joined / "images", tmp_path / "b")
     assert [file.name for file in ours] == [f"case{seed}.nii.gz" for seed in range(6)]
     np.testing.assert_array_equal(load(ours[4])[0], load(theirs[4])[0])

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 
+import monai.bundle
 import numpy as np
 import pytest
 import torch
@@ -114,6 +115,16 @@ def test_bad_settings_get_a_message(cohort, tmp_path, command, arguments, messag
         command("train", cohort, "--out", tmp_path / "run", *arguments)
 
 
+def test_a_bundle_flag_that_repeats_the_default_still_wins_over_a_preset(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY)
+    seen = {}
+    monkeypatch.setattr("scripts.api.train", lambda **overrides: seen.update(overrides))
+    monai.bundle.run(
+        config_file=str(REPOSITORY / "configs" / "train.yaml"), logging_file=False, preset="la", units="mm"
+    )
+    assert training_config(seen)[0]["units"] == "mm" != training_config({"preset": "la"})[0]["units"]
+
+
 def test_later_layers_win(tmp_path):
     (tmp_path / "mine.yaml").write_text("alpha: 0.1\nbatch_size: 8\nlearning_rate: 1e-4\nkeep_largest: 'false'")
     config, given = training_config({"preset": "la", "config_file": tmp_path / "mine.yaml", "alpha": 0.2, "minutes": 3})
@@ -130,7 +141,7 @@ def test_later_layers_win(tmp_path):
     assert training_config({"preset": "la", "sse_threshold": "null"})[0]["sse_threshold"] is None
 
 
-@pytest.mark.parametrize("name", ["$open('ran','w')", "@network", "%nothing", "1e3", "a,b #2", "[x]"])
+@pytest.mark.parametrize("name", ["$open('ran','w')", "@network", "%nothing", "1e3", "a,b #2", "[x]", "~$y"])
 def test_users_text_stays_text(tmp_path, monkeypatch, command, name):
     monkeypatch.chdir(tmp_path)
     data = tmp_path / name

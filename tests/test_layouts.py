@@ -188,6 +188,13 @@ def test_hdf5_with_case_lists_as_windows_saves_them(tmp_path):
     assert len(find_cohort(tmp_path).problems) == 2
 
 
+def test_a_test_list_alone_keeps_its_cases_out_of_training(tmp_path):
+    touch(tmp_path, "images/a.nii", "labels/a.nii", "images/b.nii", "labels/b.nii")
+    (tmp_path / "test.txt").write_text("a.nii")
+    cohort = find_cohort(tmp_path)
+    assert [[case.name for case in cases] for cases in cohort.groups().values()] == [["b"], [], [], ["a"]]
+
+
 def test_slice_files_are_stacked_in_their_numbers_order(tmp_path):
     image, label = scan(0)
     for index in range(len(image)):

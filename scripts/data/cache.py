@@ -36,11 +36,7 @@ class CachedVolumes(Dataset):
     """
 
     def __init__(
-        self,
-        data: Sequence[Record],
-        transform: Preprocessor,
-        cache_dir: Path,
-        crop_guides: Sequence[Case] = (),
+        self, data: Sequence[Record], transform: Preprocessor, cache_dir: Path, crop_guides: Sequence[Case] = ()
     ) -> None:
         self.data, self.transform, self.cache_dir = data, transform, Path(cache_dir)
         self._guides = {case.image: case for case in crop_guides} if transform.crop_to_label else {}

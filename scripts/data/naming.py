@@ -150,15 +150,15 @@ def pair(labels: Sequence[Scan], images: Sequence[Scan]) -> dict[Scan, list[Scan
     pairs: dict[Scan, list[Scan]] = {}
     for label_key, image_keys in rules:
         claimed = {image for found in pairs.values() for image in found}
-        offered = defaultdict(list)
+        offered, beside = defaultdict(list), defaultdict(list)
         for image in images:
             for key in () if image in claimed else image_keys(image):
                 offered[key].append(image)
-        for label in labels:
-            if label not in pairs:
-                found = [image for image in offered[label_key(label)] if _same_place(label, image)]
-                if found := [image for image in found if image.folders == label.folders] or found:
-                    pairs[label] = found
+                beside[key, image.folders].append(image)
+        for label in (label for label in labels if label not in pairs):
+            key = label_key(label)
+            if found := beside[key, label.folders] or [image for image in offered[key] if _same_place(label, image)]:
+                pairs[label] = found
     return pairs
 
 
@@ -166,3 +166,20 @@ def _same_place(label: Scan, image: Scan) -> bool:
     """Whether either's folders are among the other's: A/scan and B/scan are different patients."""
     ours, theirs = set(label.folders), set(image.folders)
     return ours <= theirs or theirs <= ours
+
+
+def own_label(files: tuple[Path, ...]) -> tuple[Path, ...]:
+    if not formats.is_hdf5(files[0]):
+        return ()
+    from .formats.hdf5 import has_label
+
+    return files if has_label(files[0]) else ()
+
+
+def common_name(files: Sequence[Path]) -> Path:
+    """case.nii.gz for case_0000.nii.gz and case_0001.nii.gz; the first file if they share no whole word."""
+    if len(files) == 1:
+        return files[0]
+    common = os.path.commonprefix([file.name for file in files])  # noqa: RUF071 (names, not paths)
+    stem = common[: max(0, *map(common.rfind, "-_. "))]
+    return files[0].with_name(stem + formats.extension(files[0])) if stem else files[0]

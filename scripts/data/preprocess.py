@@ -117,10 +117,10 @@ def normalise(channel: np.ndarray, box: tuple[slice, ...], kind: str, window: Se
         sample = sample[sample != 0] if sample.any() else sample
         high = float(np.percentile(sample, 99.9))
     elif kind == "robust":
-        low, high = np.percentile(sample, (0.1, 99.9))
+        low, high = map(float, np.percentile(sample, (0.1, 99.9)))
         low, high = (low, high) if high > low else (-np.inf, np.inf)
     elif kind in ("ct", "range"):
-        low, high = window or (np.nanmin(voxels), np.nanmax(voxels))
+        low, high = window or (float(voxels.min()), float(voxels.max()))
     sample = sample.clip(low, high).astype(np.float64)
     centre, spread = {
         "none": lambda: (0, 1),

@@ -22,6 +22,7 @@ class Crops:
     names: list[str]
     indices: list[int]
     centres: np.ndarray  # in each scan's voxels
+    shapes: list[np.ndarray]  # of the scans
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Sampler:
         scans, samples, margin = len(self.dataset), self.cropping.batch_size, np.zeros(3, int)
         margin[self.axes] = extra
         indices = np.resize(rng.choice(scans, min(scans, samples), replace=False), samples).tolist()
-        images, labels, centres = [], [], []
+        images, labels, centres, shapes = [], [], [], []
         size = self.patch + 2 * margin
         for index in indices:
             image, label = self.dataset[index]
@@ -64,6 +65,7 @@ class Sampler:
                 point = rng.integers(shape) if point is None else point  # a random start would slight the edges
                 start = np.where(shape > self.patch, np.clip(point - self.patch // 2, first, last), start)
             centres.append(start + self.patch // 2)
+            shapes.append(shape)
             images.append(window(image, start - margin, size))
             if label is not None:
                 labels.append(window(label[None], start - margin, size))
@@ -72,7 +74,7 @@ class Sampler:
             return torch.from_numpy(np.stack(arrays)).reshape(len(arrays), -1, *size[self.axes])
 
         names = [self.dataset.data[index].case.name for index in indices]
-        return Crops(batch(images), batch(labels) if labels else None, names, indices, np.array(centres))
+        return Crops(batch(images), batch(labels) if labels else None, names, indices, np.array(centres), shapes)
 
 
 class LabeledSampler(Sampler):
@@ -117,6 +119,7 @@ class UnlabeledSampler(Sampler):
     ) -> None:
         super().__init__(dataset, cropping)
         self.places, self.classes = labeled.places, len(dataset.transform.classes)
+        self.usual = np.reshape([places.mean(0) for places in self.places], (-1, 3))
         whole = (FOREGROUND if self.classes > 1 else 1) in one_piece
         self.reach = labeled.extent if whole else np.full(3, np.inf)
         self.finds = np.zeros((len(self.dataset), 4))  # per scan: the centre of the find, and its size
@@ -142,16 +145,23 @@ class UnlabeledSampler(Sampler):
         sums += [mask.sum([other for other in dims if other != dim]) for dim in dims]
         sizes, *profiles = np.split(torch.cat(sums, 1).cpu().numpy(), np.cumsum([s.shape[1] for s in sums[:-1]]), 1)
         strays = []
-        for sample, (index, centre) in enumerate(zip(crops.indices, crops.centres.astype(float), strict=True)):
+        places = zip(crops.indices, crops.centres.astype(float), crops.shapes, strict=True)
+        for sample, (index, centre, shape) in enumerate(places):
             best, size, total = self.finds[index], balanced_size(sizes[sample]), sizes[sample].sum()
             best[3] *= self.FADE
             if total:
                 centre[self.axes] += [p[sample] @ np.arange(p.shape[1]) / total - p.shape[1] // 2 for p in profiles]
+                size = size * self._credit(centre / shape)
                 if size > best[3]:
                     best[:] = *centre, size
                 elif (np.abs(centre - best[:3]) > self.reach).any():
                     strays.append(sample)
         return strays
+
+    def _credit(self, place: np.ndarray) -> float:
+        """A find counts in full where labelled scans have foreground, and down to a fifth far from there."""
+        distance = np.linalg.norm(self.usual - place, axis=1).min()
+        return float(0.2 + 0.8 * np.exp(-((distance / 0.25) ** 2)))
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"finds": torch.from_numpy(self.finds)}

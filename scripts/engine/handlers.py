@@ -60,10 +60,7 @@ class Monitor:
             )
         self._pending.clear()
         trainer.state.metrics = {name: float(array.mean()) for name, array in values.items()}
-        for name, value in {
-            **trainer.state.metrics,
-            "learning_rate": trainer.optimizer.param_groups[0]["lr"],
-        }.items():
+        for name, value in {**trainer.state.metrics, "learning_rate": trainer.optimizer.param_groups[0]["lr"]}.items():
             self._writer.add_scalar(name, value, step)
 
 
@@ -127,8 +124,5 @@ class PseudoLabelDice:
             torch.manual_seed(seed)  # every rule sees the same dropout
             pseudo, _ = labeler(draw.image, Batch.of(draw.image, draw.label, REAL), student, 0, step.progress, step.rng)
             label = pseudo.label * (pseudo.source == PSEUDO)
-            overlap, size = (
-                ((label == draw.label) & (label > 0)).sum(),
-                (label > 0).sum() + (draw.label > 0).sum(),
-            )
+            overlap, size = (((label == draw.label) & (label > 0)).sum(), (label > 0).sum() + (draw.label > 0).sum())
             trainer.state.output["figures"][f"pseudo_dice/{name}"] = (2 * overlap + 1e-5) / (size + 1e-5)

@@ -120,12 +120,7 @@ class Predictor:
         thickness = math.ceil(length / math.ceil(length / thickness))
         for start in range(0, length, thickness):
             first, last = max(0, start - context), min(length, start + thickness + context)
-            yield (
-                start,
-                start + thickness,
-                first,
-                self._stitch(image.narrow(axis + 1, first, last - first), axis),
-            )
+            yield (start, start + thickness, first, self._stitch(image.narrow(axis + 1, first, last - first), axis))
 
     def _stitch(self, image: Tensor, axis: int) -> Tensor:
         def probabilities(windows: Tensor) -> Tensor:

@@ -31,11 +31,7 @@ def check_format(found: Any, path: Path) -> None:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.record_file = path, path / RUN_RECORD
-        self.checkpoint, self.model, self.cache = (
-            path / "checkpoint.pt",
-            path / "models" / "model.pt",
-            path / "cache",
-        )
+        self.checkpoint, self.model, self.cache = (path / "checkpoint.pt", path / "models" / "model.pt", path / "cache")
 
     def record(self) -> dict[str, Any]:
         try:

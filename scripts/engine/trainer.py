@@ -59,11 +59,7 @@ class DCPTrainer(SupervisedTrainer):
         )
         self.logger.disabled = True  # ignite would print each error before it is raised
         self.hardware, self.schedule, self.labeled, self.unlabeled = hardware, schedule, labeled, unlabeled
-        self.pretrain_mixer, self.pretrain_loss, self.pretrain_rate = (
-            pretrain_mixer,
-            pretrain_loss,
-            pretrain_rate,
-        )
+        self.pretrain_mixer, self.pretrain_loss, self.pretrain_rate = (pretrain_mixer, pretrain_loss, pretrain_rate)
         self.labeler, self.paths, self.mixer, self.rate = labeler.to(hardware.device), paths, mixer, rate
         self.perturb, self.pseudo_warp = perturb, pseudo_warp
         self._student = DistributedDataParallel(network, broadcast_buffers=False) if ranks.size() > 1 else network

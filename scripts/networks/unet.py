@@ -35,11 +35,7 @@ class UNet(nn.Module):
         conv = Conv["conv", spatial_dims]
 
         def unit(first: int, out: int) -> list[nn.Module]:
-            return [
-                conv(first, out, 3, padding=1),
-                get_norm_layer(norm, spatial_dims, out),
-                get_act_layer(act),
-            ]
+            return [conv(first, out, 3, padding=1), get_norm_layer(norm, spatial_dims, out), get_act_layer(act)]
 
         def block(first: int, out: int, rate: float = 0.0) -> nn.Module:
             return nn.Sequential(*unit(first, out), nn.Dropout(rate), *unit(out, out))

@@ -121,8 +121,10 @@ def write_table(folders: dict[str, list[Path]], out: Path) -> None:
     write_csv(out / "table.csv", records, list(records[0]))
     lines = [[record["method"], *(_cell(record, metric) for metric in METRICS)] for record in records]
     summary = read_json(folders[first][0] / "summary.json")
+    seeds = len(folders[first])
+    spread = f"Mean ± standard deviation over {seeds} seeds" if seeds > 1 else "One seed"
     text = markdown_table([["Method", *_TITLES.values()], *lines]) + (
-        f"\nMean ± standard deviation over {len(folders[first])} seeds. In brackets: the difference from the first "
+        f"\n{spread}. In brackets: the difference from the first "
         f"row, with its 95% interval, paired over {summary['cases']} {folders[first][0].name} cases. "
         f"Distances are in {summary['unit']}.\n"
     )

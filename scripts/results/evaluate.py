@@ -117,11 +117,7 @@ def _describe(summary: dict[str, Any]) -> str:
         faults = ", ".join(
             f"{entry[status]} {status}" for status in ("missed", "spurious", "absent") if entry.get(status)
         )
-        return [
-            name,
-            *(f"{entry[metric]:.{4 if metric in METRICS[:2] else 2}f}" for metric in METRICS),
-            faults,
-        ]
+        return [name, *(f"{entry[metric]:.{4 if metric in METRICS[:2] else 2}f}" for metric in METRICS), faults]
 
     header = [f"{summary['cases']} cases", "Dice", "Jaccard", f"HD95 ({summary['unit']})", "ASD", ""]
     lines = [line(entry.get("name", f"class {value}"), entry) for value, entry in summary["classes"].items()]

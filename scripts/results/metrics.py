@@ -30,11 +30,7 @@ def score_masks(prediction: np.ndarray, reference: np.ndarray, spacing: np.ndarr
     there, back = _distances(ours, theirs), _distances(theirs, ours)
     hd95 = np.percentile(np.concatenate([there, back]), 95)
     return dict(
-        zip(
-            METRICS,
-            map(float, (2 * overlap / total, overlap / (total - overlap), hd95, there.mean())),
-            strict=True,
-        )
+        zip(METRICS, map(float, (2 * overlap / total, overlap / (total - overlap), hd95, there.mean())), strict=True)
     )
 
 

@@ -57,8 +57,8 @@ def draw_sheet(panels: Iterable[Panel], path: Path, title: str) -> None:
         {v for panel in shown for layer in (panel.label, panel.outline) for v in label_values(layer, panel.title)}
     )
     colours = {value: colormaps["tab10"]((index + 1) % 10) for index, value in enumerate(values)}
-    figure = Figure(figsize=(max(2.2 * columns, 7), 2.4 * rows + 0.4))
-    figure.subplots_adjust(0.01, 0.02, 0.99, 1 - 0.65 / figure.get_figheight(), 0.05, 0.15)
+    figure = Figure(figsize=(max(2.2 * columns, 7), 2.4 * rows + 0.6))
+    figure.subplots_adjust(0.01, 0.02, 0.99, 1 - 0.85 / figure.get_figheight(), 0.05, 0.15)
     figure.suptitle(title, y=1 - 0.1 / figure.get_figheight())
     for number, panel in enumerate(shown, 1):
         axes = figure.add_subplot(rows, columns, number)

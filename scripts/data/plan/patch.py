@@ -13,7 +13,7 @@ THINNEST = 3  # voxels across the thinnest structure, below which the resolution
 CONTEXT = 1.1, 1.6  # the patch's field of view, in extents of the foreground: least and most
 FEWEST_SLICES, FEWEST_VOXELS = 4, 8  # along a thick axis of the patch, and along any other
 PATCH_VOXELS = 24**3, 128**3
-THICK_COST = 1.5  # a network that halves only two axes keeps more voxels at each level
+THICK_COST = 3  # a network that halves only two axes takes about twice the work a voxel, and more steps to learn
 
 
 def _allowance(minutes: float, work_per_second: float) -> float:

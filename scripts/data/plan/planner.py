@@ -61,7 +61,8 @@ def _plan_intensity(plan: Plan, survey: Survey) -> None:
     channels = plan.choose("channels", images[0].channels, "in every scan")
     if channels != images[0].channels:
         raise InputError(f"channels is {channels}, but the scans have {images[0].channels}. See use_channels.")
-    suffixes = {suffix: index for index, suffix in enumerate(survey.cohort.channel_suffixes)}
+    usual = [f"_{index:04}" for index in range(channels) if channels > 1]
+    suffixes = {suffix: index for index, suffix in enumerate(survey.cohort.channel_suffixes or usual)}
     plan.choose("channel_suffixes", suffixes, "endings of a scan's files, if it has several")
     low, high = np.array([image.low for image in images]), np.array([image.high for image in images])
     # Hounsfield units put air, lung or padding far below zero, and tissue not far above it.

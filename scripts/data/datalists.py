@@ -1,0 +1,74 @@
+"""MONAI datalists, and the dataset.json of the Decathlon and nnU-Net."""
+
+import difflib
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, unknown
+from ..files import read_json
+from .cases import Case, Cohort
+from .naming import common_name, own_label, slice_of
+
+_SECTIONS = {
+    "training": "training",
+    "unlabeled": "unlabeled",
+    "unlabelled": "unlabeled",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+
+
+def is_datalist(source: Path) -> bool:
+    return source.suffix.lower() == ".json"
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    try:
+        content = read_json(path)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read as JSON ({error}).") from error
+    if not isinstance(content, dict):
+        raise InputError(f'{path}: expected an object such as {{"training": [...], "unlabeled": [...]}}.')
+    return content
+
+
+def read_datalist(path: Path, cohort: Cohort) -> dict[str, list[Case]]:
+    content = read_object(path)
+    cohort.class_names = class_names(content)
+    sections: dict[str, list[Case]] = defaultdict(list)
+    for key, entries in content.items():
+        if key in _SECTIONS:
+            if not isinstance(entries, list):
+                raise InputError(f"{path}: {key!r} must be a list of cases, not {entries!r}.")
+            sections[_SECTIONS[key]] += [datalist_case(entry, path) for entry in entries]
+        elif isinstance(entries, list) and any(isinstance(e, dict) and "image" in e for e in entries):
+            cohort.problems.append(f"{path}: {unknown('datalist section', key, _SECTIONS)}")
+    if not any(sections.values()):
+        raise InputError(*cohort.problems or [f"{path}: lists no cases under 'training', 'unlabeled' or 'test'."])
+    return sections
+
+
+def datalist_case(entry: Any, datalist: Path) -> Case:
+    def paths(value: Any) -> tuple[Path, ...]:
+        texts = value if isinstance(value, list) else [value]
+        if not texts or not all(text and isinstance(text, str) for text in texts):
+            raise InputError(f'{datalist}: expected {{"image": path, "label": path}}, but found {entry!r}.')
+        return tuple(Path(os.path.normpath(datalist.parent.resolve() / text.replace("\\", "/"))) for text in texts)
+
+    fields = entry if isinstance(entry, dict) else {"image": entry}
+    image = paths(fields.get("image"))
+    if "label" not in fields and (misspelt := difflib.get_close_matches("label", fields, cutoff=0.7)):
+        raise InputError(f"{datalist}: {unknown('field', misspelt[0], ['label'])}")
+    label = paths(fields["label"]) if fields.get("label") else own_label(image)
+    stack = slice_of(image[0]) if len(image) > 1 else None
+    return Case(image, label, stack is not None, stack or common_name(image))
+
+
+def class_names(description: dict[str, Any]) -> dict[int, str]:
+    """From `labels`, written the Decathlon's way ({"1": "liver"}) or nnU-Net's ({"liver": 1})."""
+    labels = description.get("labels")
+    pairs = [(str(a), str(b)) for a, b in labels.items()] if isinstance(labels, dict) else []
+    return {int(value): name for a, b in pairs for value, name in [(b, a), (a, b)] if value.isdecimal()}
