@@ -1,0 +1,115 @@
+"""Whole commands, from the start of the process to its end."""
+
+import math
+import statistics
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+
+from dcpseg.scripts.data.cases import Case
+from dcpseg.scripts.data.layouts import find_cohort
+from dcpseg.scripts.files import read_json, write_json
+from dcpseg.scripts.networks import VNet
+from dcpseg.scripts.settings import read_yaml, training_config
+
+from .measure import DCPSEG, REPOSITORY, isolated, run, write_cohort
+
+
+def _test_cases(data: str, scratch: str) -> tuple[list[Case], Path]:
+    cohort, datalist = find_cohort(Path(data).absolute()), Path(scratch, "test.json")
+    write_json(datalist, cohort.datalist())
+    return cohort.test, datalist
+
+
+@torch.no_grad()
+def _plain_window_seconds(patch: list[int]) -> float:
+    network, seconds = VNet().eval(), []
+    for _ in range(12):
+        start = time.perf_counter()
+        network(torch.randn(1, 1, *patch)).softmax(1)
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds[2:])
+
+
+def predict(model: str, data: str) -> None:
+    """`dcpseg predict` on DATA's test cases, against the published V-Net at the published stride, in float32.
+
+    The baseline is the median time of a window, times the number of windows that the scans need.
+    """
+    published = training_config({"preset": "la"})[0]
+    patch, stride = published["patch_size"], published["window_stride"]
+    dense = [max(1, n // 8) for n in read_yaml(Path(model, "configs", "inference.yaml"))["patch_size"]]
+    with TemporaryDirectory() as scratch:
+        cases, datalist = _test_cases(data, scratch)
+        counts = [np.ceil(np.maximum(np.subtract(case.read_image().shape, patch), 0) / stride) + 1 for case in cases]
+        windows = int(sum(map(math.prod, counts)))
+        plain = windows * isolated(_plain_window_seconds, patch)
+        print(f"plain: {plain:.0f} s for {windows} windows in {len(cases)} scans")
+        for name, flags in (("default", []), ("dense", ["--window_stride", ",".join(map(str, dense))])):
+            out = Path(scratch, name)
+            seconds, _ = run(DCPSEG, "predict", model, datalist, "--out", out, *flags)
+            run(DCPSEG, "evaluate", out, datalist, "--out", out)
+            dice = read_json(out / "summary.json")["mean"]["dice"]
+            print(f"{name} stride: {seconds:.1f} s, {plain / seconds:.1f}x, Dice {100 * dice:.2f}")
+
+
+def evaluate(predictions: str, data: str) -> None:
+    """`dcpseg evaluate` on predictions for DATA's test cases, against MedPy's four functions without file reading."""
+    from medpy.metric import binary
+
+    with TemporaryDirectory() as scratch:
+        cases, datalist = _test_cases(data, scratch)
+        seconds, _ = run(DCPSEG, "evaluate", predictions, datalist, "--out", scratch, "--units", "voxels")
+        ours = list(read_json(Path(scratch, "summary.json"))["mean"].values())
+    plain, scores = 0.0, []
+    for case in cases:
+        file = (Path(predictions, case.output),)
+        guess, truth = Case(file, file).read_label().data[0], case.read_label().data[0]
+        start = time.perf_counter()
+        for value in np.unique(truth)[1:]:
+            scores.append([f(guess == value, truth == value) for f in (binary.dc, binary.jc, binary.hd95, binary.asd)])
+        plain += time.perf_counter() - start
+    difference = np.abs(np.mean(scores, 0) - ours).max()
+    print(f"MedPy {plain:.1f} s, dcpseg {seconds:.1f} s: {plain / seconds:.1f}x; the means differ by {difference:.1e}")
+
+
+def startup() -> None:
+    """`dcpseg --help`."""
+    print(f"{statistics.median(run(DCPSEG, '--help')[0] for _ in range(5)):.2f} s")
+
+
+def commands(scans: int = 20, shape: tuple[int, int, int] = (96, 96, 64)) -> None:
+    """Every command and its bundle form, on a generated cohort and on one ten times as large."""
+
+    def bundle(config: str, **settings: object) -> list[object]:
+        flags = [f"--{name}={value}" for name, value in settings.items()]
+        return [
+            sys.executable,
+            "-m",
+            "monai.bundle",
+            "run",
+            f"--config_file={REPOSITORY}/configs/{config}.yaml",
+            *flags,
+        ]
+
+    for count in (scans, 10 * scans):
+        with TemporaryDirectory() as scratch:
+            data, model, guesses, out = (Path(scratch, name) for name in ("data", "run", "predictions", "out"))
+            isolated(write_cohort, data, count, count, shape)
+            budget = ["--labeled=4", "--iterations=20"]
+            jobs = {
+                "check": [DCPSEG, "check", data, "--out", out, *budget],
+                "train": [DCPSEG, "train", data, "--out", model, *budget],
+                "train, bundle": [*bundle("train", dataset_dir=data, output_dir=out / "run"), *budget],
+                "predict": [DCPSEG, "predict", model, data, "--out", guesses],
+                "predict, bundle": bundle("inference", bundle_root=model, dataset_dir=data, output_dir=out / "p"),
+                "evaluate": [DCPSEG, "evaluate", guesses, data, "--out", out],
+                "evaluate, bundle": bundle("evaluate", predictions_dir=guesses, labels_dir=data, output_dir=out),
+            }
+            for name, command in jobs.items():
+                seconds, peak = run(*command)
+                print(f"{count} scans, {name}: {seconds:.1f} s, {peak:.2f} GB", flush=True)

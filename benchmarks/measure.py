@@ -1,0 +1,54 @@
+"""Time and peak memory of a process of its own, and generated scans to feed it."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, TypeVar
+
+import nibabel
+import numpy as np
+from scipy import ndimage
+
+T = TypeVar("T")
+DCPSEG = Path(sys.executable).with_name("dcpseg")
+REPOSITORY = Path(__file__).resolve().parents[1]
+
+
+def run(*command: object) -> tuple[float, float]:
+    """Seconds and peak gigabytes of a command."""
+    start = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    assert process.stderr is not None
+    errors = process.stderr.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(errors.decode())
+    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+
+
+def isolated(function: Callable[..., T], *arguments: Any) -> T:
+    """The result of a call in a fresh process, whose allocator and peak memory are its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def write_cohort(folder: Path, labeled: int, scans: int, shape: Sequence[int], classes: int = 1) -> Path:
+    """Smooth random volumes, labelled by their brightest tenth."""
+    for index in range(scans):
+        rng = np.random.default_rng(index)
+        image = rng.standard_normal((6, 6, 6), np.float32)
+        for axis, length in enumerate(shape):
+            image = ndimage.zoom(image, [length / 6 if a == axis else 1 for a in range(3)], order=1)
+        arrays = {"images": (100 * image + 10 * rng.standard_normal(shape, np.float32) + 500).astype(np.int16)}
+        if index < labeled:
+            levels = np.quantile(image[::4, ::4, ::4], np.linspace(0.9, 1, classes, endpoint=False))
+            arrays["labels"] = np.digitize(image, levels).astype(np.uint8)
+        for role, array in arrays.items():
+            (folder / role).mkdir(parents=True, exist_ok=True)
+            nibabel.save(nibabel.Nifti1Image(array, np.eye(4)), folder / role / f"case{index}.nii.gz")
+    return folder
