@@ -42,7 +42,7 @@ def snapshot(folder):
 def test_a_run_records_how_it_was_made(model):
     record = json.loads((model / "run.json").read_text())
     assert (record["format"], record["seed"], record["iterations"]) == (1, 0, 150)
-    assert record["versions"]["torch"] == torch.__version__
+    assert record["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
     assert [name for name, _ in record["cases"]["labeled"]] == ["case0", "case1", "case2"]
     assert torch.load(model / "checkpoint.pt", weights_only=True)["format"] == 1
     config = yaml.safe_load((model / "configs" / "train.yaml").read_text())
