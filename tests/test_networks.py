@@ -69,3 +69,15 @@ def test_fast_channel_dropout_drops_whole_channels_at_its_rate():
 def test_bfloat16_is_chosen_only_where_the_processor_has_it(monkeypatch, features, dtype):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
     assert find_hardware("cpu").dtype == dtype
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.5, 1.0])
+def test_fast_dropout_drops_single_values_at_its_rate_and_follows_the_seed(rate):
+    layer, x = Hardware(CPU, torch.float32).adopt(nn.Dropout(rate), 2), torch.ones(9, 3, 101, 103, requires_grad=True)
+    torch.manual_seed(0)
+    out, other = layer(x), layer(x)
+    torch.manual_seed(0)
+    assert torch.equal(layer(x), out) and torch.equal(torch.autograd.grad(out.sum(), x)[0], out)
+    assert (out == 0).float().mean() == pytest.approx(rate, abs=0.005)
+    assert ((out == 0) & (other == 0)).float().mean() == pytest.approx(rate**2, abs=0.005)
+    assert out.mean().item() == pytest.approx(float(rate < 1), abs=0.01)

@@ -82,6 +82,8 @@ class Warp:
         )
         lines = [torch.linspace(-(n - 1) / 2, (n - 1) / 2, self.KNOTS, device=device) for n in patch_size]
         self.knots = torch.cartesian_prod(*lines)  # in voxels from the centre
+        hats = torch.eye(self.KNOTS, device=device)[None]
+        self.spreads = [F.interpolate(hats, n, mode="linear", align_corners=True)[0] for n in patch_size]
 
     def __call__(self, image: Tensor, label: Tensor | None) -> tuple[Tensor, Tensor | None]:
         if not self.probability:
@@ -97,8 +99,10 @@ class Warp:
         points = (self.knots * self.steps * zoom) @ rotation / self.steps
         points = points + torch.randn_like(points) * self.elastic * self.patch * moving
         half_crop = (self.patch - 1) / 2 + (0 if list(image.shape[2:]) == self.patch_size else self.reach)
-        coarse = (points / half_crop).flip(-1).mT.reshape(samples, dims, *[self.KNOTS] * dims)
-        grid = F.interpolate(coarse, self.patch_size, mode=_LINEAR[dims], align_corners=True).movedim(1, -1)
+        grid = (points / half_crop).flip(-1).reshape(samples, *[self.KNOTS] * dims, dims)
+        for spread in self.spreads:  # one axis at a time, which is many times faster than `interpolate`
+            grid = torch.tensordot(grid, spread, ([1], [0]))
+        grid = grid.movedim(1, -1)
         if label is not None:
             label = F.grid_sample(label.float(), grid, "nearest", align_corners=True).to(label.dtype)
         return F.grid_sample(image, grid, align_corners=True), label

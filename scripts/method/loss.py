@@ -29,23 +29,26 @@ class DiceCrossEntropy:
 
     def __call__(self, logits: Tensor, label: Tensor, regions: list[Tensor], groups: int = 1) -> list[Tensor]:
         """For each region, the sum of the losses of the batch's `groups` equal parts."""
-        logs = logits.flatten(2).log_softmax(1)
+
+        def planes(x: Tensor) -> Tensor:
+            return x.reshape(*x.shape[:3], -1).transpose(1, 2).contiguous()  # (sample, plane, channel, voxel)
+
+        logs = planes(logits).log_softmax(2)
         probabilities = logs.exp()
-        classes = torch.arange(logs.shape[1], dtype=label.dtype, device=label.device)
-        truth = (label.flatten(2) == classes[:, None]).to(logs.dtype)
-        overlap, surprise = probabilities * truth, -(logs * truth).sum(1, keepdim=True)
-        size = (probabilities.square() if self.squared else probabilities) + truth
+        classes = torch.arange(logs.shape[2], dtype=label.dtype, device=label.device)
+        truth = (planes(label) == classes[:, None]).to(logs.dtype)
+        masks = planes(torch.cat(regions, 1)).to(logs.dtype)
 
-        def loss(region: Tensor) -> Tensor:
-            def total(x: Tensor, pooled: bool) -> Tensor:
-                sums = (x * region).sum(2).unflatten(0, (groups, -1))
-                return sums.sum(1, keepdim=True) if pooled else sums
+        def total(x: Tensor) -> Tensor:
+            """Sums as (group, sample, class, region). A product of matrices needs no temporary for each region."""
+            sums = (x @ masks.mT).sum(1).unflatten(0, (groups, -1))
+            return sums.sum(1, keepdim=True) if self.pooled else sums
 
-            dice = (2 * total(overlap, self.pooled) + SMOOTHING) / (total(size, self.pooled) + SMOOTHING)
-            entropy = total(surprise, True) / total(region, True).clamp(min=1)
-            return (1 - dice.mean((1, 2)) + entropy.flatten()).sum() / 2
-
-        return [loss(region.flatten(2).to(logs.dtype)) for region in regions]
+        wanted = total(truth)
+        size = total(probabilities.square() if self.squared else probabilities) + wanted
+        dice = (2 * total(probabilities * truth) + SMOOTHING) / (size + SMOOTHING)
+        entropy = -total(logs * truth).sum((1, 2)) / wanted.sum((1, 2)).clamp(min=1)
+        return list((1 - dice.mean((1, 2)) + entropy).sum(0) / 2)
 
     def supervised(self, logits: Tensor, batch: Batch) -> Tensor:
         return self(logits, batch.label, [batch.source == REAL])[0]

@@ -10,11 +10,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 ROW_LENGTH = 256
+Leak = float | None  # the negative slope of a ReLU that is fused with a norm, if one is
 _CONVOLUTIONS = nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d
 _BATCH_NORMS, _INSTANCE_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d), (nn.InstanceNorm2d, nn.InstanceNorm3d)
 
@@ -35,15 +37,18 @@ def use_cpu_layers(network: nn.Module) -> None:
     for module in network.modules():
         if type(module) in (nn.Dropout2d, nn.Dropout3d):
             module.forward = partial(_channel_dropout, module)
+        elif type(module) is nn.Dropout:
+            module.forward = partial(_dropout, module)
         elif (kernel := _norm_kernel(module)) and "forward" not in vars(module):
-            module.forward = partial(kernel, module, False)
+            module.forward = partial(kernel, module, None)
     for layers, index in normalised_convolutions(network):
         norm, *after = list(layers)[index + 1 : index + 3]
-        if (kernel := _norm_kernel(norm)) and list(map(type, after)) == [nn.ReLU]:
-            norm.forward, layers[index + 2] = partial(kernel, norm, True), nn.Identity()
+        if (kernel := _norm_kernel(norm)) and after and type(after[0]) in (nn.ReLU, nn.LeakyReLU):
+            leak = getattr(after[0], "negative_slope", 0.0)
+            norm.forward, layers[index + 2] = partial(kernel, norm, leak), nn.Identity()
 
 
-def _norm_kernel(layer: Any) -> Callable[[Any, bool, Tensor], Tensor] | None:
+def _norm_kernel(layer: Any) -> Callable[[Any, Leak, Tensor], Tensor] | None:
     if type(layer) in _BATCH_NORMS and layer.affine and layer.track_running_stats and layer.momentum:
         return _batch_norm
     return _instance_norm if type(layer) in _INSTANCE_NORMS and not layer.track_running_stats else None
@@ -66,7 +71,11 @@ def _affine(rows: Tensor, scale: Tensor, shift: Tensor, out: Tensor) -> Tensor:
     return torch.native_batch_norm(rows, *weights, zero, zero + 1, False, 0, 0, out=(out, unused, unused))[0]
 
 
-def _normalise(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, relu: bool, in_place: bool) -> Any:
+def _rectify(x: Tensor, leak: Leak) -> Tensor:
+    return x if leak is None else F.leaky_relu_(x, leak) if leak else x.relu_()
+
+
+def _normalise(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, leak: Leak, in_place: bool) -> Any:
     """The result; and as tensors with one entry per group, the input's rows, its means and its variances."""
     rows, voxels = _rows(x)
     rows = rows.view(groups, -1, rows.shape[2])
@@ -79,21 +88,21 @@ def _normalise(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float,
         variance.copy_((spreads + (centres - mean).square()).mean(0))
         scale = weight * (variance + eps).rsqrt()
         _affine(part, scale, bias - mean * scale, result)
-    return _restore(out.relu_() if relu else out, x), rows, means, variances
+    return _restore(_rectify(out, leak), x), rows, means, variances
 
 
 class _Normalise(torch.autograd.Function):
     """Normalise each of `groups` equal parts of the batch by its own per-channel statistics.
 
-    With `relu`, the input is a convolution's output that nothing else reads. The ReLU's mask is then
+    With a `leak`, the input is a convolution's output that nothing else reads. The ReLU's mask is then
     worked out again in the backward pass and the input's memory takes its gradient, so that fewer
     activations are kept.
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, relu: bool) -> Any:
-        out, rows, means, variances = _normalise(x, weight, bias, groups, eps, relu, in_place=False)
-        ctx.relu = relu
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, leak: Leak) -> Any:
+        out, rows, means, variances = _normalise(x, weight, bias, groups, eps, leak, in_place=False)
+        ctx.leak = leak
         ctx.save_for_backward(rows, weight, bias, means, (variances + eps).rsqrt())
         ctx.mark_non_differentiable(means, variances)
         return out.detach(), means, variances  # not a view, so that the next layer may work in place
@@ -102,13 +111,13 @@ class _Normalise(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> Any:
         rows, weight, bias, means, inverses = ctx.saved_tensors
         grad_rows, voxels = _rows(grads[0])
-        out, count = rows if ctx.relu else torch.empty_like(rows), rows.shape[1] * voxels
+        out, count = torch.empty_like(rows) if ctx.leak is None else rows, rows.shape[1] * voxels
         grad_weight, grad_bias = torch.zeros_like(weight), torch.zeros_like(weight)
         for part, grad, result, mean, inverse in zip(rows, grad_rows.view_as(rows), out, means, inverses, strict=True):
             scale = weight * inverse
-            if ctx.relu:
+            if ctx.leak is not None:
                 before = _affine(part, scale, bias - mean * scale, torch.empty_like(part))
-                grad = torch.ops.aten.threshold_backward(grad, before, 0, grad_input=before)
+                grad = torch.ops.aten.leaky_relu_backward(grad, before, ctx.leak, False, grad_input=before)
             wide_weight, *statistics = (t.repeat(voxels) for t in (weight, mean, inverse))
             sums = torch.ops.aten.native_batch_norm_backward(
                 grad, part, wide_weight, None, None, *statistics, True, 0, [False, True, True]
@@ -122,21 +131,21 @@ class _Normalise(torch.autograd.Function):
         return _restore(out, grads[0]), grad_weight, grad_bias, None, None, None
 
 
-def _by_statistics(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, relu: bool) -> Any:
+def _by_statistics(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, leak: Leak) -> Any:
     if torch.is_grad_enabled():
-        return _Normalise.apply(x, weight, bias, groups, eps, relu)
-    out, _, means, variances = _normalise(x, weight, bias, groups, eps, relu, in_place=relu)
+        return _Normalise.apply(x, weight, bias, groups, eps, leak)
+    out, _, means, variances = _normalise(x, weight, bias, groups, eps, leak, in_place=leak is not None)
     return out, means, variances
 
 
-def _batch_norm(layer: Any, relu: bool, x: Tensor) -> Tensor:
+def _batch_norm(layer: Any, leak: Leak, x: Tensor) -> Tensor:
     if not layer.training:
         rows, voxels = _rows(x)
         tensors = (layer.running_mean, layer.running_var, layer.weight, layer.bias)
         mean, variance, weight, bias = (t.repeat(voxels) for t in tensors)
         out = F.batch_norm(rows.flatten(0, 1), mean, variance, weight, bias, eps=layer.eps)
-        return _restore(out.relu_() if relu else out, x)
-    out, mean, variance = _by_statistics(x, layer.weight, layer.bias, 1, layer.eps, relu)
+        return _restore(_rectify(out, leak), x)
+    out, mean, variance = _by_statistics(x, layer.weight, layer.bias, 1, layer.eps, leak)
     count = x.numel() // x.shape[1]
     layer.running_mean.lerp_(mean[0], layer.momentum)
     layer.running_var.lerp_(variance[0] * (count / max(count - 1, 1)), layer.momentum)
@@ -144,9 +153,9 @@ def _batch_norm(layer: Any, relu: bool, x: Tensor) -> Tensor:
     return out
 
 
-def _instance_norm(layer: Any, relu: bool, x: Tensor) -> Tensor:
+def _instance_norm(layer: Any, leak: Leak, x: Tensor) -> Tensor:
     weight, bias = (layer.weight, layer.bias) if layer.affine else (torch.ones(x.shape[1]), torch.zeros(x.shape[1]))
-    return _by_statistics(x, weight, bias, len(x), layer.eps, relu)[0]
+    return _by_statistics(x, weight, bias, len(x), layer.eps, leak)[0]
 
 
 def _channel_dropout(layer: Any, x: Tensor) -> Tensor:
@@ -155,3 +164,14 @@ def _channel_dropout(layer: Any, x: Tensor) -> Tensor:
     rows, voxels = _rows(x)
     kept = F.dropout(x.new_ones(len(x), 1, x.shape[1]), layer.p)
     return _restore(rows * kept.repeat(1, 1, voxels), x)
+
+
+def _dropout(layer: Any, x: Tensor) -> Tensor:
+    """Spends 16 random bits a value, where PyTorch draws a float for each on one thread."""
+    if not layer.training or layer.p == 0:
+        return x
+    rows, _ = _rows(x)
+    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(x.numel() // 4 + 1)
+    draws = torch.from_numpy(bits.view(np.int16)[: x.numel()]).view_as(rows)
+    kept = torch.gt(draws, round(layer.p * (2**16 - 1)) - 2**15, out=torch.empty_like(rows))
+    return _restore(rows * kept.div_(1 - layer.p or 1), x)
