@@ -14,7 +14,7 @@ from ignite.engine import Events
 from torch import Tensor, nn
 
 from dcpseg.scripts.data.survey import survey_dataset
-from dcpseg.scripts.engine.training import plan_training, training_components
+from dcpseg.scripts.engine.assembly import plan_training, training_components
 from dcpseg.scripts.hardware import Hardware, find_hardware, keep_freed_memory
 from dcpseg.scripts.settings import training_config
 

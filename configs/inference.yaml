@@ -3,9 +3,12 @@
 bundle_root: .
 dataset_dir: null
 output_dir: null
-device: auto
+device: $'cuda' if torch.cuda.is_available() else 'cpu'
 precision: auto
 window_batch: 4
+other_models: []
+probabilities: false
+uncertainty: false
 
 # The model's plan.
 classes: {foreground: 1}
@@ -45,7 +48,7 @@ network_def:
   head_gain: 4.0
   background_logit: 3.0
 
-preprocessing:
+preprocessor:
   _target_: scripts.data.preprocess.Preprocessor
   classes: "@classes"
   channels: "@channels"
@@ -62,32 +65,50 @@ preprocessing:
   crop_to_label: "@crop_to_label"
   trust_hdf5: "@trust_hdf5"
 
-dataset: {_target_: scripts.engine.predictor.Scans, data: "@cases", transform: "@preprocessing"}
-
 inferer:
-  _target_: SlidingWindowInferer
-  roi_size: "@patch_size"
-  sw_batch_size: "@window_batch"
-  sw_device: $@hardware.device
-  overlap: $[max(0, 1 - (step + 0.5) / size) for step, size in zip(@window_stride, @patch_size)]
+  _target_: scripts.inference.windows.Windows
+  patch_size: "@patch_size"
+  stride: "@window_stride"
+  slice_axis: "@slice_axis"
+  batch: "@window_batch"
   mode: "@blending"
 
-postprocessing:
-  _target_: scripts.engine.predictor.Postprocessor
+postprocessor:
+  _target_: scripts.inference.model.Postprocessor
   classes: "@classes"
-  one_piece: $@preprocessing.indices(@one_piece if @keep_largest else [])
+  one_piece: $@preprocessor.indices(@one_piece if @keep_largest else [])
+
+model:
+  _target_: scripts.inference.model.Model
+  network: "@network_def"
+  folder: "@bundle_root"
+  hardware: "@hardware"
+  preprocessor: "@preprocessor"
+  inferer: "@inferer"
+  postprocessor: "@postprocessor"
+
+segmenter: {_target_: scripts.inference.predictor.ensemble, model: "@model", others: "@other_models"}
+
+dataset: {_target_: scripts.inference.predictor.Scans, data: "@cases"}
 
 evaluator:
-  _target_: scripts.engine.predictor.Predictor
-  network: "@network_def"
-  model_dir: "@bundle_root"
-  hardware: "@hardware"
+  _target_: scripts.inference.predictor.Predictor
+  segmenter: "@segmenter"
   dataset: "@dataset"
-  inferer: "@inferer"
-  postprocessing: "@postprocessing"
-  patch_size: "@patch_size"
-  slice_axis: "@slice_axis"
   output_dir: "@output_dir"
+  probabilities: "@probabilities"
+  uncertainty: "@uncertainty"
+
+# The same steps as transforms, which MONAI Label and MONAI Deploy put around the inferer.
+preprocessing:
+  _target_: Compose
+  transforms:
+    - {_target_: scripts.inference.transforms.LoadImageFiled}
+    - {_target_: scripts.inference.transforms.NetworkInputd, preprocessor: "@preprocessor"}
+postprocessing:
+  _target_: Compose
+  transforms:
+    - {_target_: scripts.inference.transforms.LabelMapd, postprocessor: "@postprocessor"}
 
 run:
   - {_target_: scripts.bundle.run, job: predict}

@@ -7,6 +7,7 @@ labeled: null
 method: dcp
 preset: null
 variant: []
+init: null
 seed: 0
 device: auto
 precision: auto
@@ -33,6 +34,7 @@ patch_size: $@plan.patch_size
 strides: $@plan.strides
 window_stride: $@plan.window_stride
 batch_size: $@plan.batch_size
+validations: $@plan.validations
 mirror_axes: $@plan.mirror_axes
 turn_plane: $@plan.turn_plane
 
@@ -60,6 +62,8 @@ keep_largest: true
 units: mm
 
 # Housekeeping. These, the paths and the device may change when a run is resumed.
+folds: null
+report: true
 cache_dir: null
 pretraining_dir: null
 checkpoint_seconds: 60
@@ -134,11 +138,11 @@ schedule:
   pretrain_share: "@pretrain_share"
   pretrain_iterations: "@pretrain_iterations"
 optimizer:
-  _target_: torch.optim.AdamW
-  params: $@network.parameters()
+  _target_: scripts.engine.optimizer.Muon
+  network: "@network"
   lr: "@learning_rate"
   weight_decay: 0.05
-  fused: true
+  dtype: $@hardware.dtype
 mask: {_target_: scripts.method.masks.Box, ratio: "@box_ratio"}
 segmentation_loss: {_target_: scripts.method.loss.DiceCrossEntropy}
 
@@ -183,16 +187,33 @@ train:
     crop_guides: $@plan.hidden_cases
   inferer: {_target_: SimpleInferer}
   handlers:
+    - _target_: scripts.engine.validation.Validator
+      _disabled_: $not @validations
+      dataset:
+        _target_: scripts.data.cache.CachedVolumes
+        data: $@plan.validation_cases
+        transform: "@train::preprocessing"
+        cache_dir: $@plan.cache_dir
+      checks: "@validations"
+      patch_size: "@patch_size"
+      slice_axis: "@slice_axis"
+      one_piece: $@preprocessing.indices(@one_piece if @keep_largest else [])
     - _target_: scripts.engine.checkpoints.Checkpointer
       path: $@plan.checkpoint_file
       seconds: "@checkpoint_seconds"
       pretrained: $@plan.pretrained_file
+      initial: $@plan.initial_file
+      other_classes: $@plan.other_classes
     - _target_: scripts.engine.handlers.PseudoLabelDice
       _disabled_: $not @log_pseudo_dice
       unlabeled: "@unlabeled_stream"
       hidden: $@plan.hidden_cases
       interval: $5 * @log_interval
     - {_target_: scripts.engine.handlers.Monitor, log_dir: $@plan.log_dir, interval: "@log_interval"}
+    - _target_: scripts.engine.snapshots.Snapshots
+      log_dir: $@plan.log_dir
+      slice_axis: "@slice_axis"
+      spacing: "@spacing"
     - {_target_: scripts.engine.handlers.ProgressBar}
   trainer:
     _target_: scripts.engine.trainer.DCPTrainer

@@ -1,26 +1,41 @@
 """The jobs. The command and `python -m monai.bundle run` both end up here.
 
-Each takes config ids as keywords, and imports only what it uses.
+Arguments are named as the configs' ids, and `settings` takes any other id. Each job imports only what it
+uses, and raises `InputError` for anything that its caller can put right.
 """
 
+from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .settings import override, require, shipped, training_config, with_files
+from .errors import InputError
+from .schema import INDEX, SCHEMA, checked, flag
+from .settings import Config, override, require, shipped, training_config, with_files
+
+if TYPE_CHECKING:
+    from .data.cases import Cohort
+    from .engine.run import RunFolder
+
+Location = str | PathLike[str]
 
 
-def check(**overrides: Any) -> None:
+def _given(settings: Config, **named: Any) -> Config:
+    return settings | {name: value for name, value in named.items() if value is not None}
+
+
+def check(dataset_dir: Location | None = None, output_dir: Location | None = None, **settings: Any) -> None:
     """Print the cohort in `dataset_dir` and its plan, and draw a contact sheet in `output_dir`."""
     from .results.check import check_cohort
 
-    config, _ = training_config(overrides)
+    config, _ = training_config(_given(settings, dataset_dir=dataset_dir, output_dir=output_dir))
     require(config, "dataset_dir", "output_dir")
     check_cohort(config)
 
 
-def train(**overrides: Any) -> Path:
+def train(dataset_dir: Location | None = None, output_dir: Location | None = None, **settings: Any) -> Path:
     """Train on `dataset_dir`, or resume doing so, in the run folder `output_dir`. Returns that folder."""
-    config, given = training_config(overrides)
+    config, given = training_config(_given(settings, dataset_dir=dataset_dir, output_dir=output_dir))
     require(config, "dataset_dir", "output_dir")
     from .engine.training import run_training
 
@@ -28,27 +43,42 @@ def train(**overrides: Any) -> Path:
     return Path(config["output_dir"])
 
 
-def predict(**overrides: Any) -> list[Path]:
-    """Segment the scans in `dataset_dir` with the model in `bundle_root`. Returns the files written."""
+def predict(
+    bundle_root: Location | Sequence[Location] | None = None,
+    dataset_dir: Location | None = None,
+    output_dir: Location | None = None,
+    **settings: Any,
+) -> list[Path]:
+    """Segment the scans in `dataset_dir` with a model, or a list of them as an ensemble. Returns the label maps."""
     from .data.layouts import find_images
     from .engine.run import model_config
 
-    config = model_config(with_files(overrides))
+    if isinstance(bundle_root, list | tuple) and bundle_root:
+        bundle_root, *others = bundle_root
+        settings = _given(settings, other_models=others or None)
+    settings = _given(settings, bundle_root=bundle_root, dataset_dir=dataset_dir, output_dir=output_dir)
+    config = model_config(with_files(settings))
     require(config, "dataset_dir", "output_dir")
     cases = find_images(config["dataset_dir"], list(config["channel_suffixes"]))
-    from .engine.predictor import predict_cases
+    from .inference.predictor import predict_cases
 
     return predict_cases(config, cases)
 
 
-def evaluate(**overrides: Any) -> dict[str, Any]:
+def evaluate(
+    predictions_dir: Location | None = None,
+    labels_dir: Location | None = None,
+    output_dir: Location | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
     """Score `predictions_dir` against `labels_dir`, into `output_dir`. Returns the summary.
 
     With no `predictions_dir`, the scans in `dataset_dir` are first predicted, as by `predict`.
     """
     from .results.evaluate import evaluate_files
 
-    overrides, own = with_files(overrides), shipped("evaluate")
+    settings = _given(settings, predictions_dir=predictions_dir, labels_dir=labels_dir, output_dir=output_dir)
+    overrides, own = with_files(settings), shipped("evaluate")
     if overrides.get("predictions_dir") is None and overrides.get("dataset_dir") is not None:
         config = override(own, {name: value for name, value in overrides.items() if name in own})
         require(config, "output_dir")
@@ -60,3 +90,48 @@ def evaluate(**overrides: Any) -> dict[str, Any]:
         config = override(own, overrides)
     require(config, "predictions_dir", "labels_dir", "output_dir")
     return evaluate_files(config["predictions_dir"], config["labels_dir"], config["output_dir"], config["units"])
+
+
+def report(run: Location, dataset_dir: Location | None = None) -> Path:
+    """Write the run's report.html, finished or not. `dataset_dir` says where its scans are, if they have moved."""
+    from .report.page import write_report
+
+    folder = _run_folder(run)
+    return write_report(folder, _cohort(folder, dataset_dir))
+
+
+def suggest(run: Location, dataset_dir: Location | None = None, drafts: int = 5, **settings: Any) -> Path:
+    """Rank the unlabelled scans of the run, or of `dataset_dir`, and draft the top few labels. Returns the table."""
+    from .inference.predictor import load_segmenter
+    from .inference.suggest import suggest_labels
+
+    folder, drafts = _run_folder(run), checked("drafts", drafts, INDEX)
+    segmenter = load_segmenter(with_files(settings) | {"bundle_root": folder.path})
+    return suggest_labels(segmenter, _cohort(folder, dataset_dir), folder.path, drafts)
+
+
+def export(run: Location, output_dir: Location, onnx: bool = False, url: str | None = None) -> Path:
+    """Write the run's model as a bundle and as its zip. `url` is the folder in which its models will be hosted."""
+    from .sharing.export import export_bundle
+
+    out = checked("output_dir", output_dir, SCHEMA["output_dir"])
+    return export_bundle(_run_folder(run), out, checked("onnx", onnx, flag), url and str(url))
+
+
+def _run_folder(run: Location) -> "RunFolder":
+    from .engine.run import RunFolder
+
+    folder = RunFolder(checked("run", run, SCHEMA["output_dir"]))
+    if not folder.record_file.exists():
+        raise InputError(f"{folder.path}: is not a run, as it has no run.json. Give the folder that `train` wrote.")
+    folder.record()
+    return folder
+
+
+def _cohort(run: "RunFolder", dataset_dir: Location | None) -> "Cohort":
+    from .data.layouts import find_cohort
+
+    if dataset_dir is None:
+        return run.cohort()
+    source = checked("dataset_dir", dataset_dir, SCHEMA["dataset_dir"])
+    return find_cohort(source, run.record()["settings"].get("labeled"))

@@ -4,10 +4,11 @@ import inspect
 from pathlib import Path
 from types import SimpleNamespace
 
-from monai.bundle import ConfigParser
+from monai.bundle import ConfigParser, ConfigWorkflow
 from monai.bundle import run as monai_run
 
 from . import api
+from .engine.migrations import current_inference
 from .errors import InputError, exit_with_message
 from .schema import SCHEMA
 from .settings import Config, changes, shipped, training_config
@@ -22,10 +23,15 @@ def _overrides(job: str) -> Config:
     apply `--method`. The whole config is therefore taken from the parser on the call stack.
     """
     frames = [entry.frame for entry in inspect.stack(0)]
-    callers = (frame.f_locals.get("self") for frame in frames)
+    callers = [frame.f_locals.get("self") for frame in frames]
     parser = next(caller for caller in callers if isinstance(caller, ConfigParser))
-    config = {name: value for name, value in parser.get().items() if name not in ("_meta_", "run")}
+    config = {name: value for name, value in parser.get().items() if name != "_meta_"}
+    if "preprocessing" in config and job != "train":
+        config = current_inference(config)
     overrides = changes(shipped(*_CONFIGS[job]), config)
+    overrides.pop("run", None)
+    for workflow in (caller for caller in callers if isinstance(caller, ConfigWorkflow) and job != "train"):
+        overrides.setdefault("bundle_root", workflow.config_root_path.absolute().parent)  # not the working folder
     for frame in frames:  # a flag that repeats a shipped value must still win over a preset or a model
         if frame.f_code is inspect.unwrap(monai_run).__code__:
             overrides |= frame.f_locals["override"]
@@ -50,7 +56,7 @@ def plan() -> SimpleNamespace:
     """
     from .data.cases import Cohort
     from .data.survey import Survey, survey_dataset
-    from .engine.training import plan_training, supplies
+    from .engine.assembly import plan_training, supplies
     from .hardware import find_hardware
 
     config, _ = training_config(_overrides("train"))
@@ -58,7 +64,7 @@ def plan() -> SimpleNamespace:
         raise InputError("method, preset and variant take effect through `run`. Use it, or a run's saved configs.")
     hardware = find_hardware(config["device"], config["precision"])
     if config["dataset_dir"] is None:
-        survey = Survey(Cohort(), {"labeled": [], "unlabeled": []})
+        survey = Survey(Cohort(), {use: [] for use in Cohort().groups()})
         stand_in = shipped("inference") | {"iterations": 1, "batch_size": 4, "mirror_axes": [], "turn_plane": []}
         config = {name: stand_in.get(name) if value is None else value for name, value in config.items()}
     else:

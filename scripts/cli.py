@@ -52,17 +52,20 @@ def train(data: str, out: str, **settings: Any) -> None:
     api.train(**_values(settings, dataset_dir=data, output_dir=out))
 
 
-def predict(model: str, images: str, out: str, **settings: Any) -> None:
-    """Write a label map for each scan, in the scan's format and on its grid.
+def predict(*paths: str, out: str | None = None, **settings: Any) -> None:
+    """Write a label map for each scan, in its format and on its grid, and confidence.csv.
 
-    Args:
-        model: a run folder.
-        images: a scan, a folder of scans, or a datalist.
-        out: the folder for the label maps.
+    dcpseg predict MODEL [MODEL ...] IMAGES --out DIR
+
+    A model is a run or an exported bundle, and several make an ensemble. IMAGES is a scan, a folder of scans,
+    or a datalist. --probabilities true and --uncertainty true also write those maps.
     """
     from . import api
 
-    api.predict(**_values(settings, bundle_root=model, dataset_dir=images, output_dir=out))
+    places = [*filter(None, [settings.pop("model", None)]), *paths, *filter(None, [settings.pop("images", None), out])]
+    if len(places) < 3 or (out is None and len(places) > 3):
+        raise InputError("expected dcpseg predict MODEL [MODEL ...] IMAGES --out DIR.")
+    api.predict(**_values(settings, bundle_root=places[:-2], dataset_dir=places[-2], output_dir=places[-1]))
 
 
 def evaluate(predictions: str, labels: str, out: str, **settings: Any) -> None:
@@ -79,12 +82,12 @@ def evaluate(predictions: str, labels: str, out: str, **settings: Any) -> None:
 
 
 def compare(
-    data: str, out: str, methods: str | None = None, table: str | None = None, seeds: str = "0,1,2", **settings: Any
+    data: str, out: str, methods: str | None = None, table: str | None = None, seeds: str | None = None, **settings: Any
 ) -> None:
     """Train several methods or variants over seeds with one budget, and tabulate their scores.
 
     Args:
-        data: a datalist or a folder of scans, with test cases.
+        data: a datalist or a folder of scans. With no test or validation cases, it is cross-validated.
         out: the folder for the runs, table.md and table.csv.
         methods: the rows, such as supervised,bcp,dcp,dcp+strict. Each is compared with the first.
         table: the rows of one of the papers' ablations instead: dcp-4 to dcp-8, dcp-6-pancreas, or bcp-1 to bcp-4.
@@ -95,8 +98,47 @@ def compare(
     run_comparison(methods, table, seeds, _values(settings, dataset_dir=data, output_dir=out))
 
 
+def report(run: str, data: str | None = None) -> None:
+    """Write RUN/report.html again, or for a run that is still training.
+
+    Args:
+        run: a run folder.
+        data: where the run's scans are, if they have moved.
+    """
+    from . import api
+
+    api.report(run, data)
+
+
+def suggest(run: str, data: str | None = None, drafts: int = 5, **settings: Any) -> None:
+    """Rank the unlabelled scans by how much a label would help, and draft labels for the top few.
+
+    Args:
+        run: a finished run. The ranking goes to its suggestions.csv, and the drafts to its drafts folder.
+        data: a datalist or a folder of scans, in place of the run's own.
+        drafts: how many drafts to write, for 3D Slicer.
+    """
+    from . import api
+
+    api.suggest(run, **_values(settings, dataset_dir=data, drafts=drafts))
+
+
+def export(run: str, out: str, onnx: bool = False, url: str | None = None) -> None:
+    """Write the model as a MONAI bundle that runs without dcpseg, and as a zip.
+
+    Args:
+        run: a finished run.
+        out: the bundle's folder, which must be new.
+        onnx: also write models/model.onnx.
+        url: the address of the folder that will host the models, for large_files.yml.
+    """
+    from . import api
+
+    api.export(run, out, onnx, url)
+
+
 COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (demo, check, train, predict, evaluate, compare)
+    command.__name__: command for command in (demo, check, train, predict, evaluate, report, suggest, export, compare)
 }
 
 
@@ -115,19 +157,22 @@ def _values(settings: dict[str, Any], **paths: Any) -> dict[str, Any]:
 def _as_text(arguments: list[str], command: Callable[..., None]) -> list[str]:
     """Quote every value, so that Fire reads no number, list or comment into a file's name."""
     parameters = list(inspect.signature(command).parameters)
-    places = set(parameters[: parameters.index("out") + 1])  # the arguments that may go without a flag
+    last = parameters.index("out") if "out" in parameters else 0
+    places = set(parameters[: last + 1])  # the arguments that may go without a flag
     quoted, loose, expecting = [], [], False
     for argument in arguments:
         flag, equals, value = argument.partition("=")
         if argument.startswith("--"):
             quoted.append(f"{flag}={value!r}" if equals else argument)
+            if "settings" not in parameters and flag[2:] not in parameters:
+                raise InputError(unknown("option", flag, [f"--{name}" for name in parameters]))
             places.discard(flag[2:])
             expecting = not equals
         else:
             quoted.append(repr(argument))
             loose += [] if expecting else [argument]
             expecting = False
-    if len(loose) > len(places):  # Fire would complain only after the job has run
+    if len(loose) > len(places) and "paths" not in places:  # Fire would complain only after the job has run
         raise InputError(f"{loose[-1]!r} is one argument too many. Write a list as a,b,c, and a setting as --id VALUE.")
     return quoted
 

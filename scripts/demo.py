@@ -9,7 +9,7 @@ from .data.layouts import find_cohort
 from .data.phantoms import write_phantoms
 from .errors import InputError, unknown
 from .files import write_json
-from .results.pictures import Panel, draw_sheet
+from .results.pictures import Overlay, draw_sheet
 from .settings import Config, training_config
 
 TASK = "Task04_Hippocampus"
@@ -30,7 +30,8 @@ def run_demo(out: str, data: str, source: str | None, settings: Config) -> None:
     print(TITLES[data])
     datalist = _phantoms(folder / data) if data == "phantoms" else _hippocampus(folder, source)
     run = api.train(**settings | budget, dataset_dir=datalist, output_dir=folder / "run")
-    panels = (Panel.of(case, run / "test" / "predictions" / case.output) for case in find_cohort(datalist).test[:12])
+    cases = find_cohort(datalist).test[:12]
+    panels = (Overlay.of(case, run / "test" / "predictions" / case.output).panel() for case in cases)
     draw_sheet(panels, folder / "overlay.png", f"{TITLES[data]}\nTint: prediction. Line: reference.")
     print(f"Overlay: {folder / 'overlay.png'}")
 

@@ -1,14 +1,18 @@
 """Writing files so that a kill leaves the old content or the new, never a part."""
 
 import csv
+import hashlib
 import io
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
+
+_FORMULA = re.compile(r"'*[-=+@\t\r]")
 
 
 @contextmanager
@@ -39,12 +43,24 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
+def digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: list[str]) -> None:
     """Text that a spreadsheet would run as a formula is written after an apostrophe."""
 
     def cell(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+        return f"'{value}" if isinstance(value, str | Path) and _FORMULA.match(str(value)) else value
 
     text = io.StringIO()
-    csv.writer(text).writerows([columns, *([cell(row[column]) for column in columns] for row in rows)])
+    csv.writer(text).writerows(map(cell, line) for line in [columns, *(map(row.get, columns) for row in rows)])
     write_text(path, text.getvalue())
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    """The rows of a file from `write_csv`, with their text as it was given."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        columns, *lines = ([c.removeprefix("'") if _FORMULA.match(c) else c for c in line] for line in csv.reader(file))
+    return [dict(zip(columns, line, strict=False)) for line in lines]

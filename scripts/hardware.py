@@ -19,11 +19,14 @@ class Hardware:
     device: torch.device
     dtype: torch.dtype
 
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
     def __str__(self) -> str:
-        precision = str(self.dtype).removeprefix("torch.")
         if self.device.type == "cuda":
-            return f"{torch.cuda.get_device_name(self.device)}, {precision}"
-        return f"{self.device.type}, {torch.get_num_threads()} threads, {precision}"
+            return f"{torch.cuda.get_device_name(self.device)}, {self.precision}"
+        return f"{self.device.type}, {torch.get_num_threads()} threads, {self.precision}"
 
     def work_per_second(self, timed: bool) -> float:
         """Roughly how many patch voxels' worth of self-training steps this hardware takes a second.

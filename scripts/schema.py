@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import CONFIGS
-from .errors import unknown
+from .errors import InputError, unknown
 
 Convert = Callable[[Any], Any]  # raises ValueError with the end of a sentence that starts with the setting
 
@@ -34,7 +34,7 @@ def _even(value: Any) -> int:
     return int(number)
 
 
-def _flag(value: Any) -> bool:
+def flag(value: Any) -> bool:
     words = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
     if str(value).lower() not in words:
         raise ValueError(f"must be true or false, not {value!r}.")
@@ -80,16 +80,23 @@ def _or(word: Any, convert: Convert) -> Convert:
     return lambda value: value if value == word else convert(value)
 
 
+def checked(name: str, value: Any, convert: Convert) -> Any:
+    try:
+        return convert(value)
+    except ValueError as error:
+        raise InputError(f"{name} {error}") from error
+
+
 def overlay_names(folder: str) -> list[str]:
     """The shipped methods, presets or variants. `la+bcp` is no name: it joins in when both are chosen."""
     return sorted(file.stem for file in (CONFIGS / folder).glob("*.yaml") if "+" not in file.stem)
 
 
-_COUNT, _INDEX, _AXIS = _number(1, whole=True), _number(0, whole=True), _number(0, 2, whole=True)
+_COUNT, INDEX, _AXIS = _number(1, whole=True), _number(0, whole=True), _number(0, 2, whole=True)
 _POSITIVE, _SHARE = _number(0, above=True), _number(0, 1)
 PATHS = (
     *("bundle_root", "dataset_dir", "output_dir", "cache_dir", "splits_dir"),
-    *("pretraining_dir", "predictions_dir", "labels_dir"),
+    *("pretraining_dir", "predictions_dir", "labels_dir", "init"),
 )
 SCHEMA: dict[str, Convert] = {
     **dict.fromkeys(PATHS, _path),
@@ -98,8 +105,8 @@ SCHEMA: dict[str, Convert] = {
     **dict.fromkeys(("alpha", "checkpoint_seconds"), _number(0)),
     **dict.fromkeys(("pretrain_share", "foreground_share", "ema_decay", "sse_threshold"), _SHARE),
     **dict.fromkeys(("box_ratio", "small_box_ratio"), _number(0, 1, above=True)),
-    **dict.fromkeys(("merge_classes", "crop_to_nonzero", "trust_hdf5", "keep_largest", "log_pseudo_dice"), _flag),
-    **dict.fromkeys(("distributed", "self_training"), _flag),
+    **dict.fromkeys(("merge_classes", "crop_to_nonzero", "trust_hdf5", "keep_largest", "log_pseudo_dice"), flag),
+    **dict.fromkeys(("distributed", "self_training", "report", "probabilities", "uncertainty"), flag),
     **dict.fromkeys(("patch_size", "window_stride"), _list(_COUNT, 2, 3)),
     "method": _choice(*overlay_names("methods")),
     "preset": _choice(*overlay_names("presets")),
@@ -107,11 +114,13 @@ SCHEMA: dict[str, Convert] = {
     "seed": _number(0, 2**32 - 1, whole=True),
     "device": str,
     "precision": _choice("auto", "float32", "bfloat16", "float16"),
-    "pretrain_iterations": _INDEX,
+    **dict.fromkeys(("pretrain_iterations", "validations"), INDEX),
+    "folds": _number(2, whole=True),
+    "other_models": _list(_path),
     "classes": _mapping(_COUNT),
-    "channel_suffixes": _mapping(_INDEX),
-    "one_piece": _or("all", _list(_INDEX)),
-    "use_channels": _list(_INDEX),
+    "channel_suffixes": _mapping(INDEX),
+    "one_piece": _or("all", _list(INDEX)),
+    "use_channels": _list(INDEX),
     "intensity": _list(_choice("robust", "ct", "zscore", "nonzero", "range")),
     "windows": _list(_or(None, _list(_number(-(2**31)), 2))),
     "geometry": _choice("world", "stored"),
@@ -124,7 +133,7 @@ SCHEMA: dict[str, Convert] = {
     "batch_size": _even,
     "mirror_axes": _list(_AXIS),
     "turn_plane": _list(_AXIS, 0, 2),
-    "crop_to_label": _list(_INDEX, 3),
+    "crop_to_label": _list(INDEX, 3),
     "blending": _choice("gaussian", "constant"),
     "units": _choice("mm", "voxels"),
 }

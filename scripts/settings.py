@@ -13,17 +13,22 @@ import yaml
 from . import CONFIGS
 from .errors import InputError, unknown
 from .files import write_text
-from .schema import SCHEMA
+from .schema import SCHEMA, checked
 
 Config = dict[str, Any]
 
 # These may change between a run's start and its resumption, as they do not shape the model.
 HOUSEKEEPING = {
     *("bundle_root", "dataset_dir", "splits_dir", "output_dir", "cache_dir", "pretraining_dir"),
-    *("device", "checkpoint_seconds", "log_interval", "log_pseudo_dice"),
+    *("device", "checkpoint_seconds", "log_interval", "log_pseudo_dice", "folds", "report"),
 }
 _CHOICES = ("preset", "method", "variant")
 _BUDGETS = {"minutes", "iterations"}
+# These give a model's weights their meaning, so a run that starts from the weights takes them over.
+_INHERITED = (
+    *("channels", "intensity", "windows", "geometry", "assumed_spacing", "spacing", "spatial_dims", "slice_axis"),
+    *("patch_size", "strides", "use_channels", "merge_classes", "crop_to_nonzero", "slice_size", "trust_hdf5"),
+)
 _ANY_BUNDLE = ("imports", "initialize", "finalize")
 
 
@@ -114,9 +119,9 @@ def override(config: Config, overrides: Mapping[str, Any]) -> Config:
             result[name] = None
             continue
         try:
-            result[name] = SCHEMA[name](result[name])
-        except ValueError as error:
-            problems.append(f"{name} {error}")
+            result[name] = checked(name, result[name], SCHEMA[name])
+        except InputError as error:
+            problems += error.args
     if problems:
         raise InputError(*problems)
     return result
@@ -155,15 +160,25 @@ def _overlays(choices: Config) -> Iterable[Path]:
     )
 
 
+def _inherited(model: Path) -> Config:
+    if not (model / "models" / "model.pt").is_file():
+        raise InputError(f"init is {model}, which has no models/model.pt. Give a finished run or an exported bundle.")
+    earlier = read_yaml(model / "configs" / "inference.yaml")
+    inherited = closure(earlier, ["network_def", *_INHERITED])
+    return {name: value for name, value in inherited.items() if name != "classes"}
+
+
 def training_config(overrides: Config) -> tuple[Config, Config]:
     """The config of a training run before planning, and the settings that identify the run.
 
-    Later layers win: train.yaml, the preset, the method, the variants, overlay files, overrides.
+    Later layers win: train.yaml, the preset, the method, the variants, the model of `init`, overlay files, overrides.
     """
     overrides = with_files(overrides)
     defaults = override(_unplanned(), {name: overrides[name] for name in _CHOICES if name in overrides})
     for file in _overlays(defaults):
         defaults = override(defaults, read_yaml(file))
+    if overrides.get("init") not in (None, "null"):
+        defaults = override(defaults, _inherited(checked("init", overrides["init"], SCHEMA["init"])))
     config = override(defaults, overrides)
     if config["minutes"] is not None and overrides.get("iterations") is None:
         config["iterations"] = None  # a budget in minutes replaces a preset's steps

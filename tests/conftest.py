@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,3 +32,15 @@ def model(cohort, tmp_path_factory):
     from helpers import LEARNS, train
 
     return train(cohort, tmp_path_factory.mktemp("model") / "run", **LEARNS)
+
+
+@pytest.fixture
+def command(monkeypatch):
+    """Calls `dcpseg` in this process."""
+    from dcpseg.scripts import cli
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["dcpseg", *map(str, arguments)])
+        cli.main()
+
+    return call

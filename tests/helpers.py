@@ -4,23 +4,26 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
+import pytest
 import SimpleITK as sitk
 import torch
 
 from dcpseg.scripts import api
 from dcpseg.scripts.data.plan import make_plan
 from dcpseg.scripts.data.survey import survey_dataset
-from dcpseg.scripts.engine.training import training_components
+from dcpseg.scripts.engine.assembly import training_components
+from dcpseg.scripts.engine.schedule import Schedule
 from dcpseg.scripts.hardware import find_hardware
 from dcpseg.scripts.settings import training_config
 
 REPOSITORY = Path(__file__).parents[1]
 SHAPE = (16, 20, 12)
 AFFINE = np.array([[1.0, 0, 0, -8], [0, 1.25, 0, 3], [0, 0, 1.5, 20], [0, 0, 0, 1]])
-QUICK = {"device": "cpu", "precision": "float32", "network_def::width": 8}
+QUICK = {"device": "cpu", "precision": "float32", "network_def::width": 8, "report": False}
 LEARNS = {"iterations": 150, "learning_rate": 0.01}  # enough for the two blobs
 
 
@@ -123,6 +126,24 @@ def train(data, out, **settings):
     return api.train(**quick(**{"iterations": 5} | settings), dataset_dir=data, output_dir=out)
 
 
+class Killed(BaseException):
+    pass
+
+
+def interrupt(monkeypatch, after, *arguments, **settings):
+    """Train, and die in the step that follows step `after`."""
+    advance = Schedule.advance
+
+    def dying(self):
+        if self.iteration == after:
+            raise Killed
+        advance(self)
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Schedule, "advance", dying)
+        train(*arguments, checkpoint_seconds=0, **settings)
+
+
 def predict(model, images, out, **settings):
     return api.predict(
         bundle_root=model, dataset_dir=images, output_dir=out, device="cpu", precision="float32", **settings
@@ -136,7 +157,7 @@ def survey(data, **settings):
 def plan(data, speed=3.5e5, **settings):
     found = survey(data, **settings)
     assert not found.problems
-    return make_plan(found, training_config(settings)[0], speed).settings
+    return make_plan(found, training_config(settings)[0], SimpleNamespace(work_per_second=lambda timed: speed)).settings
 
 
 def components(data, out, **settings):

@@ -26,21 +26,12 @@ from helpers import (
 )
 from monai.bundle import ConfigWorkflow
 
-from dcpseg.scripts import __version__, cli
+from dcpseg.scripts import __version__
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.schema import SCHEMA
 from dcpseg.scripts.settings import shipped, training_config
 
 FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
-
-
-@pytest.fixture
-def command(monkeypatch):
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["dcpseg", *map(str, arguments)])
-        cli.main()
-
-    return call
 
 
 def bundle(config, *arguments):

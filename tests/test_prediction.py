@@ -10,8 +10,8 @@ from helpers import AFFINE, dice, load, predict, reoriented, save, save_dicom, s
 from monai.inferers import SlidingWindowInferer
 from scipy.spatial.transform import Rotation
 
-from dcpseg.scripts.engine import predictor
 from dcpseg.scripts.errors import InputError
+from dcpseg.scripts.inference import model as stitching
 
 ORIENTATIONS = [
     list(zip(order, signs, strict=True))
@@ -102,8 +102,8 @@ def test_slabs_and_chunks_agree_with_the_whole(model, tmp_path, monkeypatch):
     monkeypatch.setattr(
         SlidingWindowInferer, "__call__", lambda self, x, f: stitched.append(x.shape) or call(self, x, f)
     )
-    monkeypatch.setattr(predictor, "SLAB_VALUES", 3 * 16 * 12 * 50)
-    monkeypatch.setattr(predictor, "CHUNK_VALUES", 3 * 16 * 12 * 7)
+    monkeypatch.setattr(stitching, "SLAB_VALUES", 3 * 16 * 12 * 50)
+    monkeypatch.setattr(stitching, "CHUNK_VALUES", 3 * 16 * 12 * 7)
     parts = load(predict(model, file, tmp_path / "parts", keep_largest=False)[0])[0]
     assert len(stitched) > 2 and max(shape[3] for shape in stitched) <= 50
     assert min(dice(parts == value, whole == value) for value in (1, 2)) > 0.97

@@ -9,30 +9,12 @@ import time
 import pytest
 import torch
 import yaml
-from helpers import DCPSEG, LEARNS, QUICK, predict, run, same, save, scan, train, weights
+from helpers import DCPSEG, LEARNS, QUICK, Killed, interrupt, predict, run, same, save, scan, train, weights
 
 from dcpseg.scripts.engine.run import RunFolder
-from dcpseg.scripts.engine.schedule import Schedule
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import atomic
 from dcpseg.scripts.networks import VNet
-
-
-class Killed(BaseException):
-    pass
-
-
-def interrupt(monkeypatch, after, *arguments, **settings):
-    advance = Schedule.advance
-
-    def dying(self):
-        if self.iteration == after:
-            raise Killed
-        advance(self)
-
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(Schedule, "advance", dying)
-        train(*arguments, checkpoint_seconds=0, **settings)
 
 
 def snapshot(folder):
@@ -41,10 +23,10 @@ def snapshot(folder):
 
 def test_a_run_records_how_it_was_made(model):
     record = json.loads((model / "run.json").read_text())
-    assert (record["format"], record["seed"], record["iterations"]) == (1, 0, 150)
+    assert (record["format"], record["seed"], record["iterations"]) == (2, 0, 150)
     assert record["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
     assert [name for name, _ in record["cases"]["labeled"]] == ["case0", "case1", "case2"]
-    assert torch.load(model / "checkpoint.pt", weights_only=True)["format"] == 1
+    assert torch.load(model / "checkpoint.pt", weights_only=True)["format"] == 2
     config = yaml.safe_load((model / "configs" / "train.yaml").read_text())
     VNet(3, 1, 3, config["strides"], width=8).load_state_dict(weights(model))
     assert json.loads((model / "test" / "summary.json").read_text())["mean"]["dice"] > 0.85
@@ -149,8 +131,8 @@ def test_later_formats_and_pickled_code_are_refused(cohort, model, tmp_path):
     torch.save({"weight": RunFolder(tmp_path)}, copy / "models" / "model.pt")
     with pytest.raises(InputError, match="holds more than tensors"):
         predict(copy, cohort, tmp_path / "out")
-    (copy / "run.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match="has format 2"):
+    (copy / "run.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match="has format 99"):
         predict(copy, cohort, tmp_path / "out")
 
 

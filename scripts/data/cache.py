@@ -12,14 +12,14 @@ from .. import __version__
 from ..files import atomic
 from .cases import Case
 from .preprocess import Preprocessor
-from .survey import Record, in_threads
+from .survey import Record, array_digest, in_threads
 
 
 def with_hidden_labels(records: Sequence[Record], hidden: Sequence[Case]) -> list[Record]:
     """The records of those unlabelled cases that have a hidden label, with that label."""
     cases = {case.image: case for case in hidden}
     return [
-        replace(record, case=case, label_digest=hashlib.sha256(case.read_label().data.tobytes()).hexdigest())
+        replace(record, case=case, label_digest=array_digest(case.read_label().canonical().data))
         for record in records
         if (case := cases.get(record.case.image))
     ]

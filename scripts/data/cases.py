@@ -1,6 +1,7 @@
 """Cases: which files make one scan and its label, and how they are read together."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from . import formats
 from .volume import Volume, check_size
 
 MAX_CLASSES = 255
+_PERSON = re.compile(r"(?<![a-z])(?:sub-[a-z\d]+|(?:subject|patient)[-_ ]?\d+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,13 @@ class Case:
     path: Path = Path()  # the scan's file, or the name that its several files have in common
     name: str = ""
     output: Path = Path()  # where its prediction goes, within an output folder
+    subject: str = ""  # as a datalist gives it
+
+    @property
+    def person(self) -> str:
+        """The subject; or else a patient's number in the name, as in sub-01_T1w; or else the name."""
+        number = _PERSON.search(self.name)
+        return self.subject or (number[0].casefold() if number else self.name)
 
     def read_image(self) -> Volume:
         volume = self._read(self.image, "image")
@@ -131,7 +140,8 @@ class Cohort:
     def datalist(self) -> dict[str, list[dict[str, Any]]]:
         def entry(case: Case) -> dict[str, Any]:
             files = {"image": case.image, "label": case.label}
-            return {key: paths[0] if len(paths) == 1 else paths for key, paths in files.items() if paths}
+            fields = {key: paths[0] if len(paths) == 1 else paths for key, paths in files.items() if paths}
+            return fields | ({"subject": case.subject} if case.subject else {})
 
         return {
             "training" if use == "labeled" else use: list(map(entry, cases)) for use, cases in self.groups().items()

@@ -64,7 +64,8 @@ def datalist_case(entry: Any, datalist: Path) -> Case:
         raise InputError(f"{datalist}: {unknown('field', misspelt[0], ['label'])}")
     label = paths(fields["label"]) if fields.get("label") else own_label(image)
     stack = slice_of(image[0]) if len(image) > 1 else None
-    return Case(image, label, stack is not None, stack or common_name(image))
+    subject = "" if fields.get("subject") is None else str(fields["subject"]).strip()
+    return Case(image, label, stack is not None, stack or common_name(image), subject=subject)
 
 
 def class_names(description: dict[str, Any]) -> dict[int, str]:

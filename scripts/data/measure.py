@@ -1,6 +1,7 @@
 """The measurements of an image or a label that the plan is made from. All are in canonical axes."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,6 +60,14 @@ def _limits(channels: np.ndarray) -> np.ndarray:
     return np.transpose([np.percentile(finite_sample(channel), (0.5, 99.5)) for channel in channels])
 
 
+def thumbnail(channel: np.ndarray, side: int, tame: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+    """The means of `side` cubed blocks, with zero mean and unit length. `side` divides 36."""
+    picks = [((np.arange(36) + 0.5) * n / 36).astype(int) for n in channel.shape]
+    means = tame(channel[np.ix_(*picks)]).reshape((side, 36 // side) * 3).mean((1, 3, 5), np.float64)
+    means -= means.mean()
+    return np.asarray(means / (np.linalg.norm(means) or 1), np.float32)
+
+
 def measure_image(image: Volume) -> ImageFacts:
     low, high = _limits(image.data)
     not_finite = int(np.count_nonzero(~np.isfinite(image.data))) if image.data.dtype.kind == "f" else 0
@@ -66,18 +75,13 @@ def measure_image(image: Volume) -> ImageFacts:
     def tame(voxels: np.ndarray) -> np.ndarray:
         return np.nan_to_num(voxels.astype(np.float32), nan=low[0]).clip(low[0], high[0])
 
-    picks = [((np.arange(3 * THUMBNAIL) + 0.5) * n / (3 * THUMBNAIL)).astype(int) for n in image.shape]
-    thumbnail = tame(image.data[0][np.ix_(*picks)]).reshape((THUMBNAIL, 3) * 3).mean((1, 3, 5), np.float64)
-    thumbnail -= thumbnail.mean()
-    thumbnail /= np.linalg.norm(thumbnail) or 1
     coarseness = np.ones(3)
     if image.spacing is None:
         coarseness = _coarseness(
             tame(image.data[0][tuple(slice(max(0, n // 2 - 48), n // 2 + 48) for n in image.shape)])
         )
-    return ImageFacts(
-        np.array(image.shape), image.spacing, coarseness, low, high, not_finite, thumbnail.astype(np.float32)
-    )
+    small = thumbnail(image.data[0], THUMBNAIL, tame)
+    return ImageFacts(np.array(image.shape), image.spacing, coarseness, low, high, not_finite, small)
 
 
 def _coarseness(block: np.ndarray) -> np.ndarray:

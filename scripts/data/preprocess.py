@@ -45,9 +45,9 @@ class Preprocessor:
     crop_to_label: Sequence[int] | None = None
     trust_hdf5: bool = False
 
-    def __call__(self, case: Case, with_label: bool = False) -> Prepared:
-        """The case's label is read only `with_label`, or for a protocol that crops by it."""
-        scan = case.read_image()
+    def __call__(self, case: Case, with_label: bool = False, scan: Volume | None = None) -> Prepared:
+        """The label is read only `with_label`, or for a protocol that crops by it. `scan` is the image, if read."""
+        scan = scan or case.read_image()
         grid = view(scan, self.use_channels, self.geometry, case.image[0])
         if len(grid.data) != self.channels:
             raise InputError(f"{case.image[0]}: has {len(grid.data)} channels, but the model takes {self.channels}.")

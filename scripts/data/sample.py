@@ -1,5 +1,6 @@
 """Where to crop: around the labels' foreground, and around what the teachers find in unlabelled scans."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from ..method.components import FOREGROUND, balanced_size
 from .cache import CachedVolumes
-from .volume import window
+from .volume import patch_axes, window
 
 POINTS_PER_CLASS = 1000
 
@@ -35,18 +36,18 @@ class Cropping:
     foreground_share: float  # how often a crop is aimed at the foreground
 
 
-class Sampler:
-    """Crops at random places."""
+class Sampler(ABC):
+    """Crops at random places, and at those that `aim` gives."""
 
     def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
         self.dataset, self.cropping = dataset, cropping
-        self.axes = [axis for axis in range(3) if len(cropping.patch_size) == 3 or axis != cropping.slice_axis]
+        self.axes = patch_axes(len(cropping.patch_size), cropping.slice_axis)
         self.patch = np.ones(3, int)
         self.patch[self.axes] = cropping.patch_size
 
+    @abstractmethod
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
         """A voxel of scan `index` that is likely to be foreground, if one is known."""
-        return None
 
     def __call__(self, rng: Generator, extra: Sequence[int] | int = 0) -> Crops:
         """A batch of crops, with `extra` voxels on each side for a warp to draw from."""

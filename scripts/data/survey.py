@@ -38,7 +38,7 @@ def view(image: Volume, use_channels: Sequence[int] | None, geometry: str | None
     return Volume(data, None if geometry == "stored" else image.affine)
 
 
-def _digest(array: np.ndarray) -> str:
+def array_digest(array: np.ndarray) -> str:
     digest = hashlib.sha256(repr(array.shape).encode())
     for channel in array:
         for block in range(0, len(channel), 32):
@@ -112,11 +112,11 @@ def _examine(case: Case, training_label: bool, settings: dict[str, Any]) -> Reco
         if problems:
             return list(dict.fromkeys(problems))
         canonical = image.canonical()
-        record = Record(case, measure_image(canonical), _digest(canonical.data))
+        record = Record(case, measure_image(canonical), array_digest(canonical.data))
         if label is None:
             return record
         data = replace(label, affine=image.affine).canonical().data
-        record = replace(record, label_digest=_digest(data))
+        record = replace(record, label_digest=array_digest(data))
         if not training_label:
             return record
         if settings["merge_classes"]:
@@ -164,10 +164,16 @@ def _check_channels(survey: Survey) -> Iterator[str]:
 
 def _check_leaks(survey: Survey) -> Iterator[str]:
     training = {record.image_digest: record.case for record in survey.training}
+    subjects = {record.case.subject: record.case for record in survey.training if record.case.subject}
     for use in ("validation", "test"):
         for record in survey.records[use]:
             if twin := training.get(record.image_digest):
                 yield (
                     f"{record.case.image[0]} is in {use}, but the same scan is in training as {twin.image[0]}, "
                     "so its score would mean nothing. Remove one of the two."
+                )
+            elif other := subjects.get(record.case.subject):
+                yield (
+                    f"{record.case.image[0]} is in {use}, but its subject {other.subject!r} is in training as "
+                    f"{other.image[0]}, so its score would be too high. Keep a subject's scans on one side."
                 )

@@ -29,6 +29,11 @@ def check_size(shape: Sequence[int], name: object) -> None:
         )
 
 
+def patch_axes(dims: int, slice_axis: int) -> list[int]:
+    """The scan's axes that a patch of `dims` sizes lies along."""
+    return [axis for axis in range(3) if dims == 3 or axis != slice_axis]
+
+
 def describe(sizes: Sequence[float] | np.ndarray) -> str:
     return "x".join(f"{size:.4g}" if size % 1 else str(int(size)) for size in sizes)
 
@@ -47,6 +52,9 @@ class Volume:
     @property
     def spacing(self) -> np.ndarray | None:
         return None if self.affine is None else np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    def millilitres(self, voxels: int) -> float | None:
+        return None if self.affine is None else float(f"{voxels * abs(np.linalg.det(self.affine[:3, :3])) / 1000:.6g}")
 
     def canonical(self) -> "Volume":
         """A view with its axes nearest to right, anterior and superior."""

@@ -39,10 +39,10 @@ class Monitor:
 
     def _open(self, trainer: DCPTrainer) -> None:
         folder = self.log_dir / f"rank-{ranks.rank()}" if ranks.rank() else self.log_dir
-        self._writer = SummaryWriter(str(folder), purge_step=trainer.schedule.iteration + 1)
+        self._writer = SummaryWriter(str(folder), purge_step=trainer.schedule.iteration + 1, flush_secs=2)
 
     def _after_step(self, trainer: DCPTrainer) -> None:
-        self._pending.append(trainer.state.output)
+        self._pending.append({name: trainer.state.output[name] for name in ("figures", "cases")})
         step = trainer.schedule.iteration
         if step % self.interval and not trainer.schedule.finished:
             return

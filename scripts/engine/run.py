@@ -11,27 +11,55 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from .. import __version__
+from ..data.cases import Cohort
+from ..data.layouts import find_cohort
 from ..data.naming import RUN_RECORD
 from ..data.plan import Plan
 from ..data.survey import Survey
 from ..errors import InputError
 from ..files import read_json, write_json, write_text
+from ..results.check import cohort_table
 from ..schema import SCHEMA
 from ..settings import HOUSEKEEPING, Config, closure, override, read_yaml, shipped, to_yaml, write_yaml
+from .migrations import FORMAT, check_format, current_inference
 
-FORMAT = 1
-_OURS = ("configs", "models", "logs", "cache", "test", "validation", "checkpoint.pt", "datalist.json")
-
-
-def check_format(found: Any, path: Path) -> None:
-    if found != FORMAT:
-        raise InputError(f"{path}: has format {found!r}, but this dcpseg reads format {FORMAT}. Upgrade dcpseg.")
+CROSS_VALIDATION, PREVIEW = "cross-validation", "preview"
+_OURS = (
+    *("configs", "models", "logs", "cache", "test", "validation", "folds", CROSS_VALIDATION, PREVIEW),
+    *("checkpoint.pt", "datalist.json", "report.html"),
+)
 
 
 class RunFolder:
+    """An exported bundle has the same `models` and `configs/inference.yaml`, and none of the rest."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.record_file = path, path / RUN_RECORD
         self.checkpoint, self.model, self.cache = (path / "checkpoint.pt", path / "models" / "model.pt", path / "cache")
+        self.last, self.profile = self.model.with_name("last.pt"), self.model.with_name("cohort.json")
+        self.report, self.datalist = path / "report.html", path / "datalist.json"
+
+    def fold(self, number: int, count: int) -> Path:
+        return self.path / "folds" / f"{number}-of-{count}"
+
+    def summary(self, use: str) -> dict[str, Any] | None:
+        file = self.path / use / "summary.json"
+        return dict(read_json(file)) if file.exists() else None
+
+    def scored_uses(self) -> list[str]:
+        """The held-out scores that the run has, the most trustworthy first."""
+        return [use for use in ("test", CROSS_VALIDATION, "validation") if self.summary(use)]
+
+    def cohort(self) -> Cohort:
+        return find_cohort(self.datalist)
+
+    def seen_scans(self) -> set[str]:
+        """The digests of the scans that the model was trained on, in this run or in those it started from."""
+        if not self.record_file.exists():
+            return set()
+        record = self.record()
+        own = (content.split()[0] for use in ("labeled", "unlabeled") for _, content in record["cases"][use])
+        return {*own, *record.get("seen_before", [])}
 
     def record(self) -> dict[str, Any]:
         try:
@@ -103,22 +131,25 @@ class RunFolder:
             "settings": given,
             "versions": {"dcpseg": __version__, "python": platform.python_version(), **libraries},
             "hardware": hardware,
+            "cohort": cohort_table(survey),
             "cases": _contents(survey),
+            "seen_before": sorted(RunFolder(config["init"]).seen_scans()) if config["init"] else [],
         }
         write_json(self.record_file, record)
-        write_json(self.path / "datalist.json", survey.cohort.datalist())
+        write_json(self.datalist, survey.cohort.datalist())
         write_yaml(self.path / "configs" / "train.yaml", config)
         template = shipped("inference")
-        own = HOUSEKEEPING | {"run", "precision"}
-        inference = {name: value if name in own else config.get(name, value) for name, value in template.items()}
+        own = HOUSEKEEPING | {"run", "precision", "preprocessing"}
+        inference = template | {name: config[name] for name in (template.keys() & config.keys()) - own}
+        inference["preprocessor"] = config["preprocessing"]
         write_yaml(self.path / "configs" / "inference.yaml", inference | _helpers(inference, config))
         entries = (f"# {plan.reasons[name]}\n{_entry(name, value)}" for name, value in plan.values.items())
         write_text(self.path / "configs" / "plan.yaml", "\n".join(entries))
 
     def saved_config(self, config: Config) -> Config:
-        """The config that the run began with, with the housekeeping of `config`."""
+        """The config that the run began with, with the housekeeping of `config` and any id newer than the run."""
         saved = read_yaml(self.path / "configs" / "train.yaml")
-        return override(saved | {name: config[name] for name in HOUSEKEEPING}, {})
+        return override(config | saved | {name: config[name] for name in HOUSEKEEPING}, {})
 
     def update_record(self, **fields: Any) -> None:
         write_json(self.record_file, self.record() | fields)
@@ -149,5 +180,6 @@ def model_config(overrides: Config) -> Config:
         if not run.model.exists():
             raise InputError(f"{root}: this run has not finished. Repeat its training command to resume it.")
     elif not run.model.exists():
-        raise InputError(f"{root}: has no models/model.pt. Give a run folder as the model (bundle_root).")
-    return override(read_yaml(root / "configs" / "inference.yaml"), overrides | {"bundle_root": root})
+        raise InputError(f"{root}: has no models/model.pt. Give a run or an exported bundle as the model.")
+    config = current_inference(read_yaml(root / "configs" / "inference.yaml"))
+    return override(config, overrides | {"bundle_root": root})

@@ -54,6 +54,10 @@ class Schedule:
     def finished(self) -> bool:
         return self.spent >= self.budget
 
+    @property
+    def just_switched(self) -> bool:
+        return self.switch is not None and self.switch[0] == self.iteration
+
     def _progress(self) -> float:
         if self.switch is not None:
             return (self.spent - self.switch[1]) / (self.budget - self.switch[1])

@@ -46,6 +46,7 @@ class DCPTrainer(SupervisedTrainer):
         pseudo_warp: Warp,
         train_handlers: Sequence[Any] = (),
     ) -> None:
+        self.handler_parts: dict[str, Any] = {}  # handlers that have state put themselves here
         super().__init__(
             hardware.device,
             max_epochs,
@@ -72,7 +73,7 @@ class DCPTrainer(SupervisedTrainer):
         assert draw.label is not None
         labeled, names, figures = Batch.of(draw.image, draw.label, REAL), draw.crops.names, {}
         if step.pretraining:
-            batch = self.pretrain_mixer(labeled, step.rng)
+            batch, kind = self.pretrain_mixer(labeled, step.rng), "pretraining"
             loss = self.pretrain_loss.supervised(self._predict(batch), batch)
             self._descend(loss, self.pretrain_rate(step))
         else:
@@ -87,9 +88,9 @@ class DCPTrainer(SupervisedTrainer):
             loss = self.loss_function(self._predict(batch), batch, step.progress)
             self._descend(loss, self.rate(step))
             self.labeler.teachers.update(self.network, path, step.index)
-            names = names + draw.crops.names
+            names, kind = names + draw.crops.names, "AB"[path]
         self.schedule.advance()
-        return {"figures": {"loss": loss.detach(), **figures}, "cases": names}
+        return {"figures": {"loss": loss.detach(), **figures}, "cases": names, "batch": batch, "kind": kind}
 
     def _predict(self, batch: Batch) -> Tensor:
         logits = self.inferer(self.perturb(batch.image), lambda x: self.hardware.forward(self._student, x))
@@ -109,4 +110,4 @@ class DCPTrainer(SupervisedTrainer):
         """Everything that has state, by its name in a checkpoint."""
         names = ("schedule", "network", "loss_scaler", "optimizer", "finder")
         labeler = {"teachers": self.labeler.teachers, "threshold": self.labeler.threshold}
-        return {name: getattr(self, name) for name in names} | labeler
+        return {name: getattr(self, name) for name in names} | labeler | self.handler_parts

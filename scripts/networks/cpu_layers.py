@@ -35,10 +35,8 @@ def normalised_convolutions(network: nn.Module) -> list[tuple[Any, int]]:
 def use_cpu_layers(network: nn.Module) -> None:
     """Reroute the layers' `forward` in place. Parameters, buffers and their names stay as they are."""
     for module in network.modules():
-        if type(module) in (nn.Dropout2d, nn.Dropout3d):
-            module.forward = partial(_channel_dropout, module)
-        elif type(module) is nn.Dropout:
-            module.forward = partial(_dropout, module)
+        if type(module) in (nn.Dropout, nn.Dropout2d, nn.Dropout3d):
+            module.forward = partial(_dropout if type(module) is nn.Dropout else _channel_dropout, module)
         elif (kernel := _norm_kernel(module)) and "forward" not in vars(module):
             module.forward = partial(kernel, module, None)
     for layers, index in normalised_convolutions(network):

@@ -16,7 +16,7 @@ SHEET_CASES = 24
 
 def check_cohort(config: Config) -> None:
     from ..hardware import find_hardware
-    from .pictures import Panel, draw_sheet
+    from .pictures import Overlay, draw_sheet
 
     survey = survey_dataset(config)
     print(describe_cohort(survey))
@@ -24,13 +24,13 @@ def check_cohort(config: Config) -> None:
     if any(label.structures for label in survey.labels) and len({r.image.channels for r in survey.training}) == 1:
         try:
             hardware = find_hardware(config["device"], config["precision"])
-            plan = make_plan(survey, config, hardware.work_per_second(config["iterations"] is None))
+            plan = make_plan(survey, config, hardware)
             print(describe_plan(plan, str(hardware)))
         except InputError as error:
             problems += error.args
     if shown := survey.training[:SHEET_CASES]:
         sheet = config["output_dir"] / "contact-sheet.png"
-        draw_sheet((Panel.of(record.case) for record in shown), sheet, "Training scans, with their labels")
+        draw_sheet((Overlay.of(record.case).panel() for record in shown), sheet, "Training scans, with their labels")
         print(f"Contact sheet of the first {len(shown)} training scans: {sheet}")
     if problems:
         raise InputError(*problems)
@@ -44,7 +44,7 @@ def _range(sizes: list[np.ndarray]) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def describe_cohort(survey: Survey) -> str:
+def cohort_table(survey: Survey) -> list[list[str]]:
     rows = [["", "scans", "channels", "size (voxels)", "spacing (mm)", "foreground"]]
     for use, records in survey.records.items():
         if images := [record.image for record in records]:
@@ -61,6 +61,10 @@ def describe_cohort(survey: Survey) -> str:
                     f"{np.mean(shares):.2%}" if shares else "",
                 ]
             )
+    return rows
+
+
+def describe_cohort(survey: Survey) -> str:
     notes = list(survey.notes)
     if survey.cohort.hidden:
         notes.append(f"The labels of {len(survey.cohort.hidden)} unlabelled scans are hidden.")
@@ -68,7 +72,7 @@ def describe_cohort(survey: Survey) -> str:
         notes.append("There is only one labelled scan, so copy-paste mixes crops of that scan. More labels will help.")
     if not survey.cohort.unlabeled:
         notes.append("There are no unlabelled scans, so training is supervised, on the labels alone.")
-    return "\n".join(["Cohort", text_table(rows), *(f"  Note: {note}" for note in notes)])
+    return "\n".join(["Cohort", text_table(cohort_table(survey)), *(f"  Note: {note}" for note in notes)])
 
 
 def describe_plan(plan: Plan, hardware: str) -> str:

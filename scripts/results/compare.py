@@ -1,6 +1,5 @@
 """Train methods or variants over seeds with one budget, and tabulate their scores against the first."""
 
-import csv
 import re
 import shutil
 from collections import defaultdict
@@ -11,15 +10,18 @@ import numpy as np
 from scipy import stats
 
 from .. import api
+from ..data.folds import make_folds, subjects
 from ..data.layouts import find_cohort
+from ..data.survey import survey_dataset
+from ..engine.run import CROSS_VALIDATION
 from ..errors import InputError, unknown
-from ..files import read_json, write_csv, write_text
-from ..schema import SCHEMA, overlay_names
+from ..files import read_csv, read_json, write_csv, write_text
+from ..schema import SCHEMA, checked, overlay_names
 from ..settings import Config, shipped, training_config
 from .metrics import METRICS
 from .tables import markdown_table
 
-DEFAULT_ROWS = "supervised,mean-teacher,bcp,dcp"
+DEFAULT_ROWS, DEFAULT_SEEDS, MOST_FOLDS = ("supervised", "mean-teacher", "bcp", "dcp"), (0, 1, 2), 5
 _TITLES = {"dice": "Dice (%)", "jaccard": "Jaccard (%)", "hd95": "HD95", "asd": "ASD"}
 
 
@@ -50,29 +52,46 @@ def _combine(shared: Config, row: Config) -> Config:
     return settings
 
 
-def run_comparison(methods: str | None, table: str | None, seeds: str, settings: Config) -> None:
+def _rows(methods: str | None, table: str | None) -> list[str] | None:
     tables = shipped("tables")
     if table and methods:
         raise InputError("give either methods or table, not both.")
     if table and table not in tables:
         raise InputError(unknown("table", table, tables))
+    return tables[table] if table else _items(methods)
+
+
+def _items(text: str | None) -> list[str] | None:
+    return None if text is None else [item.strip(" '\"") for item in str(text).strip("[]").split(",")]
+
+
+def _scored_on(config: Config) -> tuple[str, int | None]:
+    """The held-out cases to compare on, and the number of folds if that takes cross-validation."""
+    cohort = find_cohort(config["dataset_dir"], config["labeled"], config["splits_dir"])
+    held_out = [use for use in ("test", "validation") if any(case.label for case in cohort.groups()[use])]
+    if held_out and not config["folds"]:
+        return held_out[0], None
+    survey = survey_dataset(config)
+    if survey.problems:
+        raise InputError(*survey.problems)
+    return CROSS_VALIDATION, len(make_folds(survey, config["folds"] or min(MOST_FOLDS, len(subjects(survey)))))
+
+
+def run_comparison(methods: str | None, table: str | None, seeds: str | None, settings: Config) -> None:
     if "seed" in settings:
         raise InputError("compare takes --seeds, such as --seeds 0,1,2, in place of --seed.")
-    rows = (
-        tables[table] if table else [row.strip(" '\"") for row in str(methods or DEFAULT_ROWS).strip("[]").split(",")]
-    )
-    try:
-        numbers = list(dict.fromkeys(SCHEMA["seed"](seed) for seed in str(seeds).strip("[]").split(",")))
-    except ValueError as error:
-        raise InputError(f"each of seeds {error}") from error
-    recipes = {row: _combine(settings, parse_row(row)) for row in rows}
-    config, *_ = [training_config(recipe)[0] for recipe in recipes.values()]  # every fault shows before any training
-    cohort = find_cohort(config["dataset_dir"], config["labeled"], config["splits_dir"])
-    use = next((use for use in ("test", "validation") if any(case.label for case in cohort.groups()[use])), None)
-    if use is None:
-        raise InputError(
-            *cohort.problems, f"{config['dataset_dir']}: has no labelled test or validation cases to score."
-        )
+    rows, config = _rows(methods, table), training_config(settings)[0]
+    numbers = [checked("each of seeds", seed, SCHEMA["seed"]) for seed in _items(seeds) or []]
+    for row in rows or []:  # every fault shows before any training
+        training_config(_combine(settings, parse_row(row)))
+    use, folds = _scored_on(config)
+    if folds:  # each row and seed is many runs, so the default asks only whether the unlabelled scans help
+        rows, numbers, settings = rows or ["supervised", "dcp"], numbers or [0], settings | {"folds": folds}
+    elif use == "validation":  # cases that score the models must not choose them too
+        settings = settings | {"validations": 0}
+    recipes = {row: _combine(settings, parse_row(row)) for row in rows or DEFAULT_ROWS}
+    numbers = list(dict.fromkeys(numbers or DEFAULT_SEEDS))
+    print(f"{len(recipes) * len(numbers) * (1 + (folds or 0))} runs, each with the whole budget.")
     out = config["output_dir"]
     shared = {"cache_dir": config["cache_dir"] or out / ".cache", "pretraining_dir": out / "pretraining"}
     folders: dict[str, list[Path]] = defaultdict(list)
@@ -88,19 +107,18 @@ def run_comparison(methods: str | None, table: str | None, seeds: str, settings:
 def case_scores(folder: Path) -> np.ndarray:
     """(case, metric): each case's mean over the classes that it or its prediction has."""
     cases = defaultdict(list)
-    with (folder / "metrics.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            cases[row["case"]].append([float(row[metric] or "nan") for metric in METRICS])
+    for row in read_csv(folder / "metrics.csv"):
+        cases[row["case"]].append([float(row[metric] or "nan") for metric in METRICS])
     return np.array([np.ma.masked_invalid(scores).mean(0).filled(np.nan) for scores in cases.values()])
 
 
-def paired_interval(differences: np.ndarray) -> tuple[float, float | None, float | None]:
-    """The mean of paired differences, and its 95% confidence interval by Student's t."""
-    differences = differences[~np.isnan(differences)]
-    mean = float(differences.mean())
-    if len(differences) < 2:
+def mean_interval(values: np.ndarray) -> tuple[float, float | None, float | None]:
+    """The mean of the values that are not NaN, and its 95% confidence interval by Student's t."""
+    values = values[~np.isnan(values)]
+    mean = float(values.mean())
+    if len(values) < 2:
         return mean, None, None
-    half = float(stats.t.ppf(0.975, len(differences) - 1) * differences.std(ddof=1) / np.sqrt(len(differences)))
+    half = float(stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values)))
     return mean, mean - half, mean + half
 
 
@@ -113,7 +131,7 @@ def write_table(folders: dict[str, list[Path]], out: Path) -> None:
         record: dict[str, Any] = {"method": row, "seeds": len(runs)}
         for index, metric in enumerate(METRICS):
             scores = [mean[metric] for mean in means]
-            interval = paired_interval((by_case[row] - by_case[first])[:, index]) if row != first else [None] * 3
+            interval = mean_interval((by_case[row] - by_case[first])[:, index]) if row != first else [None] * 3
             record[metric] = float(np.mean(scores))
             record[f"{metric}_sd"] = float(np.std(scores, ddof=1)) if len(scores) > 1 else None
             record |= {f"{metric}_{end}": x for end, x in zip(("difference", "low", "high"), interval, strict=True)}
@@ -128,8 +146,17 @@ def write_table(folders: dict[str, list[Path]], out: Path) -> None:
         f"row, with its 95% interval, paired over {summary['cases']} {folders[first][0].name} cases. "
         f"Distances are in {summary['unit']}.\n"
     )
+    if first == "supervised" and "dcp" in folders:
+        text += f"\n{_answer(records[list(folders).index('dcp')])}\n"
     write_text(out / "table.md", text)
     print(f"\n{text}")
+
+
+def _answer(record: dict[str, Any]) -> str:
+    low, high = record["dice_low"], record["dice_high"]
+    answer = "These cases cannot tell" if low is None or low <= 0 <= high else "Yes" if low > 0 else "No"
+    change = f"{100 * record['dice_difference']:+.1f}"
+    return f"Did the unlabelled scans help? {answer}: with them, Dice changes by {change} points."
 
 
 def _cell(record: dict[str, Any], metric: str) -> str:

@@ -19,6 +19,7 @@ from .metrics import METRICS, score_classes
 from .tables import text_table
 
 Row = dict[str, Any]
+VOLUMES = ("predicted_ml", "reference_ml", "predicted_voxels", "reference_voxels")
 
 
 def evaluate_files(predictions: Path, labels: Path, out: Path, units: str) -> dict[str, Any]:
@@ -90,7 +91,7 @@ def score_pairs(
         "unit": " and ".join(sorted({row["unit"] for row in rows if row["unit"]})),
         **(extra or {}),
     }
-    write_csv(out / "metrics.csv", rows, ["case", "class", *METRICS, "unit", "status"])
+    write_csv(out / "metrics.csv", rows, ["case", "class", *METRICS, "unit", "status", *VOLUMES])
     write_json(out / "summary.json", summary)
     print(_describe(summary))
     return summary
@@ -103,7 +104,12 @@ def _score_case(prediction: Case, reference: Case, units: str, merge_classes: bo
     spacing = guess.spacing if units == "mm" else None
     unit, steps = ("voxels", np.ones(3)) if spacing is None else ("mm", spacing)
     scores = score_classes(guess.data[0], label, steps, (prediction.label[0], reference.label[0]))
-    return {value: {**metrics, "unit": unit, "status": status} for value, status, metrics in scores}
+
+    def volumes(value: int) -> Row:
+        counts = [int(np.count_nonzero(array == value)) for array in (guess.data, label)]
+        return dict(zip(VOLUMES, [*map(guess.millilitres, counts), *counts], strict=True))
+
+    return {value: {**metrics, "unit": unit, "status": status, **volumes(value)} for value, status, metrics in scores}
 
 
 def _summarise(rows: list[Row]) -> Row:

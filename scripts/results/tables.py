@@ -9,6 +9,10 @@ def text_table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\|<*_`\[$&])", r"\\\1", " ".join(text.split()))
+
+
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:
-    header, *body = ([re.sub(r"([\\|<*_`\[])", r"\\\1", cell) for cell in row] for row in rows)
+    header, *body = (list(map(markdown_text, row)) for row in rows)
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *body))

@@ -1,5 +1,6 @@
 """One reader and one writer for every format. Each format's module has a `read` and a `write`."""
 
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -43,8 +44,19 @@ def is_dicom(file: Path) -> bool:
         return stream.read(132)[128:] == b"DICM"
 
 
+@cache
+def _import(name: str) -> ModuleType:
+    return import_module(f".{name}", __name__)
+
+
+def import_all() -> None:
+    """Each format's library is otherwise imported on first use."""
+    for name in {*_MODULES.values(), "dicom"}:
+        _import(name)
+
+
 def _module(path: Path) -> ModuleType:
-    return import_module(f".{_MODULES.get(extension(path), 'dicom')}", __name__)
+    return _import(_MODULES.get(extension(path), "dicom"))
 
 
 def read(path: Path, key: str = "image") -> Volume:
@@ -71,7 +83,7 @@ def read(path: Path, key: str = "image") -> Volume:
 
 
 def write(path: Path, label: np.ndarray, like: Volume) -> None:
-    """Write a 3D label map on the grid of `like`, in the format that `path` names."""
+    """Write a 3D map on the grid of `like`, in the format that `path` names."""
     _module(path).write(path, label, like)
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..volume import patch_axes
+
 
 @dataclass
 class Plan:
@@ -20,6 +22,10 @@ class Plan:
             reason = "as given"
         self.reasons[name] = reason
         return self.settings[name]
+
+    @property
+    def axes(self) -> list[int]:
+        return patch_axes(self.settings["spatial_dims"], self.settings["slice_axis"])
 
     @property
     def values(self) -> dict[str, Any]:

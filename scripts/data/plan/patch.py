@@ -29,8 +29,8 @@ def plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float,
     scan, thick = np.median(sizes, 0), native >= THICK * native.min()
     dims = plan.choose("spatial_dims", 3, "volumes are segmented whole, not slice by slice")
     thickest = max(range(3), key=lambda axis: (round(native[axis] / native.min(), 1), -scan[axis] / native[axis]))
-    slice_axis = plan.choose("slice_axis", thickest, "the axis with the thickest or fewest slices")
-    axes = [axis for axis in range(3) if dims == 3 or axis != slice_axis]
+    plan.choose("slice_axis", thickest, "the axis with the thickest or fewest slices")
+    axes = plan.axes
     for name in ("patch_size", "window_stride", "strides"):
         given = plan.settings[name]
         if given and np.shape(given[0] if name == "strides" else given) != (dims,):
@@ -91,7 +91,6 @@ def _fit_network(plan: Plan, patch: np.ndarray, spacing: np.ndarray) -> None:
         multiples = np.maximum(multiple, 2).tolist()
         raise InputError(f"patch_size {patch} does not fit the network: use multiples of {multiples}.")
     check_size(patch, "patch_size")
-    plan.choose("window_stride", [max(1, n // 2) for n in patch], "windows overlap by half in prediction")
 
 
 def _strides(patch: np.ndarray, spacing: np.ndarray, exact: bool) -> list[list[int]]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,19 +13,25 @@ from ..volume import THICK
 from .choices import Plan
 from .patch import plan_patch
 from .symmetry import plan_symmetry
+from .windows import plan_windows
+
+if TYPE_CHECKING:
+    from ...hardware import Hardware
 
 DEFAULT_STEPS, LONGEST_DEFAULT_MINUTES = 8000, 60
 
 
-def make_plan(survey: Survey, settings: dict[str, Any], work_per_second: float) -> Plan:
-    """Plan from the training cases alone. `work_per_second` is patch voxels trained on, in whole steps."""
-    plan = Plan(dict(settings))
+def make_plan(survey: Survey, settings: dict[str, Any], hardware: "Hardware") -> Plan:
+    """Plan from the training cases. Of the others, only the size of the validation list counts."""
+    plan, work_per_second = Plan(dict(settings)), hardware.work_per_second(settings["iterations"] is None)
     _plan_classes(plan, survey)
     _plan_intensity(plan, survey)
     spacings = _plan_geometry(plan, survey)
     plan_patch(plan, survey, spacings, settings["minutes"] or LONGEST_DEFAULT_MINUTES, work_per_second)
     plan_symmetry(plan, survey)
     _plan_schedule(plan, survey, work_per_second)
+    voxels = math.prod(plan.settings["patch_size"])
+    plan_windows(plan, survey, settings["iterations"] or 60 * plan.settings["minutes"] * work_per_second / voxels)
     return plan
 
 

@@ -58,7 +58,7 @@ def sidedness(labels: Sequence[LabelFacts], axis: int) -> str:
 def plan_symmetry(plan: Plan, survey: Survey) -> None:
     settings = plan.settings
     thumbnails = [record.image.thumbnail for record in survey.training]
-    axes = [axis for axis in range(3) if settings["spatial_dims"] == 3 or axis != settings["slice_axis"]]
+    axes = plan.axes
     objections = [
         sidedness(survey.labels, axis)
         or ("" if looks_natural(thumbnails, partial(np.flip, axis=axis)) else "mirrored scans look unlike the cohort")

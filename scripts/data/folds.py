@@ -1,0 +1,43 @@
+"""Cross-validation: the cohort again and again, each time with some labelled scans as its test cases."""
+
+from dataclasses import replace
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from ..errors import InputError
+from .survey import Record, Survey
+
+
+def subjects(survey: Survey) -> list[list[Record]]:
+    """The training scans in groups that must stay together: those of one person, and copies of one scan.
+
+    Only groups with a label are given, and those with some foreground come first.
+    """
+    records = survey.training
+    groups, seen = DisjointSet(range(len(records))), dict[tuple[str, str], int]()
+    for index, record in enumerate(records):
+        for key in (("person", record.case.person), ("scan", record.image_digest)):
+            groups.merge(seen.setdefault(key, index), index)
+    found = [[records[index] for index in indices] for indices in sorted(map(sorted, groups.subsets()))]
+    return sorted((group for group in found if group[0].label), key=lambda group: not _has_foreground(group))
+
+
+def _has_foreground(records: list[Record]) -> bool:
+    return any(record.label and record.label.structures for record in records)
+
+
+def make_folds(survey: Survey, count: int) -> list[Survey]:
+    """No scan of a held-out subject stays in a fold's training, not even an unlabelled one."""
+    groups = subjects(survey)
+    if sum(map(_has_foreground, groups)) < 2:
+        raise InputError("cross-validation needs two labelled subjects or more with some foreground.")
+    if count > len(groups):
+        raise InputError(f"folds is {count}, but only {len(groups)} subjects are labelled. Use 2 to {len(groups)}.")
+    folds = []
+    for fold in range(count):
+        out = {record.case for group in groups[fold::count] for record in group}
+        records = {use: [r for r in survey.records[use] if r.case not in out] for use in survey.records}
+        records["test"] = [record for record in survey.records["labeled"] if record.case in out]
+        cases = {use: [record.case for record in records[use]] for use in records}
+        folds.append(Survey(replace(survey.cohort, **cases), records))  # type: ignore[arg-type]
+    return folds

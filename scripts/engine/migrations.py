@@ -1,0 +1,23 @@
+"""What earlier releases stored, in today's form. Nothing is rewritten on disk."""
+
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..settings import Config, shipped
+
+FORMAT = 2
+
+
+def check_format(found: Any, path: Path) -> None:
+    if found not in range(1, FORMAT + 1):
+        raise InputError(f"{path}: has format {found!r}, but this dcpseg reads up to format {FORMAT}. Upgrade dcpseg.")
+
+
+def current_inference(config: Config) -> Config:
+    """Format 1 called the preprocessor `preprocessing`, and had no transforms for MONAI Label and Deploy."""
+    if "preprocessor" in config:
+        return config
+    wiring = ("device", "preprocessing", "dataset", "inferer", "postprocessing", "evaluator")
+    kept = {name: value for name, value in config.items() if name not in wiring}
+    return shipped("inference") | kept | {"preprocessor": config["preprocessing"]}

@@ -1,0 +1,56 @@
+"""The default optimiser: Muon for the hidden convolutions, and AdamW for all else."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_QUINTIC = 3.4445, -4.7750, 2.0315  # Jordan et al., "Muon: an optimizer for hidden layers in neural networks"
+NARROWEST = 8  # channels in and out, below which a kernel is the network's stem or head
+
+
+def orthogonalise(matrices: Tensor, steps: int = 5) -> Tensor:
+    """Bring each matrix's singular values near 1, by Newton-Schulz iterations."""
+    a, b, c = _QUINTIC
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    for _ in range(steps):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class Muon(torch.optim.AdamW):
+    """Steps each kernel along its orthogonalised momentum, at the size that an AdamW step would have.
+
+    `torch.optim.Muon` takes matrices only and always computes in bfloat16, which many processors emulate.
+    """
+
+    def __init__(
+        self, network: nn.Module, lr: float, weight_decay: float, dtype: torch.dtype, momentum: float = 0.95
+    ) -> None:
+        learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        kernels = [p for p in learning if p.ndim > 2 and min(p.shape[:2]) >= NARROWEST]
+        others = [p for p in learning if all(p is not kernel for kernel in kernels)]
+        super().__init__([{"params": others}, {"params": kernels}], lr, weight_decay=weight_decay, foreach=True)
+        self.momentum, self.dtype = momentum, dtype if dtype == torch.bfloat16 else torch.float32
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        group, alike = self.param_groups[1], defaultdict(list)
+        for kernel in group["params"]:
+            if kernel.grad is not None:
+                if not self.state[kernel]:  # AdamW wants a `step` in every state that it loads
+                    self.state[kernel] = {"momentum": torch.zeros_like(kernel), "step": torch.zeros(())}
+                momentum = self.state[kernel]["momentum"].lerp_(kernel.grad, 1 - self.momentum)
+                ahead = kernel.grad.lerp_(momentum, self.momentum).movedim(1, -1)
+                alike[ahead.shape].append((kernel, ahead.to(self.dtype)))
+                kernel.grad = None  # so that AdamW passes it by
+        for shape, pairs in alike.items():
+            updates = orthogonalise(torch.stack([ahead.flatten(1) for _, ahead in pairs]))
+            size = 0.2 * math.sqrt(max(updates.shape[1:]))
+            for (kernel, _), update in zip(pairs, updates, strict=True):
+                kernel.mul_(1 - group["lr"] * group["weight_decay"])
+                kernel.sub_(update.view(shape).movedim(-1, 1), alpha=group["lr"] * size)
+        return super().step(closure)

@@ -1,0 +1,46 @@
+"""Slices of real training batches, kept for the report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from ignite.engine import Events
+from torch import Tensor
+
+from ..files import atomic
+from . import ranks
+from .trainer import DCPTrainer
+
+SAMPLES, VOXELS = 4, 5000
+
+
+class Snapshots:
+    """Once in each tenth of the run, saves a batch of each kind: `pretraining`, `A` and `B`."""
+
+    def __init__(self, log_dir: Path, slice_axis: int, spacing: Sequence[float] | str) -> None:
+        self.log_dir, self.slice_axis, self._saved = log_dir, slice_axis, dict[str, int]()
+        self.steps = np.ones(2) if isinstance(spacing, str) else np.delete(spacing, slice_axis)
+
+    def attach(self, trainer: DCPTrainer) -> None:
+        if ranks.rank() == 0:
+            trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
+
+    def _after_step(self, trainer: DCPTrainer) -> None:
+        output, schedule = trainer.state.output, trainer.schedule
+        kind, tenth = output["kind"], int(10 * schedule.spent / schedule.budget)
+        if self._saved.get(kind) != tenth:
+            self._saved[kind] = tenth
+            shown = np.unique(np.linspace(0, len(output["batch"].image) - 1, SAMPLES).round().astype(int)).tolist()
+            image, label, source = (self._planes(tensor[shown, 0]) for tensor in output["batch"].tensors())
+            seams = sum(np.count_nonzero(np.diff(source, axis=axis), (2, 3)) for axis in (2, 3))
+            best = np.arange(len(shown)), (seams + 1) * np.sqrt(np.count_nonzero(label, (2, 3)) + 1)
+            best = best[0], best[1].argmax(1)
+            first_half = output["batch"].image.chunk(2)[0][:, 0].flatten()
+            arrays = {"image": image[best], "label": label[best], "source": source[best], "steps": self.steps}
+            arrays["voxels"] = first_half[:: (len(first_half) // VOXELS) | 1].cpu().numpy()
+            with atomic(self.log_dir / f"batch-{kind}.npz") as file:
+                np.savez(file, step=schedule.iteration, **arrays)
+
+    def _planes(self, crops: Tensor) -> np.ndarray:
+        """As (sample, plane, across, up)."""
+        return (crops[:, None] if crops.ndim == 3 else crops.movedim(self.slice_axis + 1, 1)).cpu().numpy()

@@ -1,0 +1,123 @@
+"""One stored model: its class probabilities on a scan's own grid, a few planes at a time."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..data.preprocess import Prepared, Preprocessor
+from ..data.profile import Profile
+from ..engine.run import RunFolder
+from ..engine.weights import load_weights
+from ..hardware import Hardware
+from ..method.components import keep_largest
+from .windows import Windows
+
+SLAB_VALUES = 2**28  # class probabilities stitched at a time: 1 GB
+CHUNK_VALUES = 2**24  # class probabilities resampled at a time
+
+Slab = tuple[int, int, int, Tensor]  # probabilities (class, *space) from plane `offset` on: start, stop, offset
+
+
+@dataclass
+class Postprocessor:
+    """Keeps the largest piece of the `one_piece` indices, and knows each index's label value."""
+
+    classes: dict[str, int]
+    one_piece: Sequence[int]
+
+    def __call__(self, indices: np.ndarray) -> np.ndarray:
+        return keep_largest(indices, self.one_piece) if self.one_piece else indices
+
+    def to_values(self, indices: np.ndarray) -> np.ndarray:
+        values = [0, *self.classes.values()]
+        return np.array(values, np.min_scalar_type(max(values)))[indices]
+
+
+@dataclass
+class Model:
+    network: nn.Module
+    folder: Path
+    hardware: Hardware
+    preprocessor: Preprocessor
+    inferer: Windows
+    postprocessor: Postprocessor
+
+    def __post_init__(self) -> None:
+        run = RunFolder(Path(self.folder))
+        load_weights(self.network, run.model)
+        self.hardware.adopt(self.network, len(self.inferer.roi_size)).eval()  # type: ignore[arg-type]
+        self.profile = Profile.read(run.profile)
+
+    def planes(self, prepared: Prepared, axis: int) -> Iterator[Tensor]:
+        return on_scan_grid(self._slabs(prepared.image, axis), prepared, axis, len(self.preprocessor.classes) + 1)
+
+    def _slabs(self, image: Tensor, axis: int) -> Iterator[Slab]:
+        """Most scans are one slab. A large one is cut along `axis`, with half a patch of context either side."""
+        length, classes = image.shape[axis + 1], len(self.preprocessor.classes) + 1
+        context = self.inferer.extent[axis] // 2 + 1
+        room = SLAB_VALUES // (classes * image[0].numel() // length)
+        thickness = length if room >= length else max(room - 2 * context, context)
+        thickness = math.ceil(length / math.ceil(length / thickness))
+        for start in range(0, length, thickness):
+            first, last = max(0, start - context), min(length, start + thickness + context)
+            yield start, start + thickness, first, self._stitch(image.narrow(axis + 1, first, last - first))
+
+    def _stitch(self, image: Tensor) -> Tensor:
+        def logits(windows: Tensor) -> Tensor:
+            return self.hardware.forward(self.network, windows.to(self.hardware.device))
+
+        try:
+            return self.inferer(image[None].to(self.hardware.device), logits)[0]
+        except torch.OutOfMemoryError:
+            pass  # leave the block first, so that the failed attempt's tensors are freed
+        return self.inferer(image[None], lambda x: logits(x).cpu())[0]
+
+
+def on_scan_grid(slabs: Iterable[Slab], prepared: Prepared, axis: int, classes: int) -> Iterator[Tensor]:
+    """Probabilities (plane, class, *space) of the canonical scan along `axis`, in chunks that depend on the scan alone.
+
+    Outside the box that the network saw, all is background.
+    """
+    shape, box = list(prepared.grid.canonical().shape), list(prepared.box)
+    total, span, length = shape.pop(axis), box.pop(axis), prepared.image.shape[axis + 1]
+    count, size = span.stop - span.start, max(1, CHUNK_VALUES // (classes * math.prod(shape)))
+    places = ((torch.arange(count) + 0.5) * length / count - 0.5).clamp(0, length - 1)
+
+    def background(planes: int) -> Tensor:
+        return torch.eye(classes)[0].view(1, -1, 1, 1).repeat(planes, 1, *shape)
+
+    def runs(start: int, stop: int) -> Iterator[tuple[int, int]]:
+        return itertools.pairwise(sorted({start, stop, *range(start + -start % size, stop, size)}))
+
+    def pieces() -> Iterator[tuple[int, Tensor]]:
+        yield from ((start, background(stop - start)) for start, stop in runs(0, span.start))
+        for low, high, offset, slab in slabs:
+            for start, stop in runs(*(span.start + int((places < end).sum()) for end in (low, high))):
+                wanted = places[start - span.start : stop - span.start] - offset
+                planes = _resample(slab.movedim(axis + 1, 0), wanted, [side.stop - side.start for side in box])
+                if list(planes.shape[2:]) != shape:
+                    planes, inner = background(len(planes)), planes
+                    planes[:, :, *box] = inner
+                yield start, planes
+            del slab
+        yield from ((start, background(stop - start)) for start, stop in runs(span.stop, total))
+
+    for _, group in itertools.groupby(pieces(), lambda piece: piece[0] // size):
+        parts = [planes for _, planes in group]
+        yield parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+def _resample(probabilities: Tensor, places: Tensor, shape: list[int]) -> Tensor:
+    """Planes of `shape` at fractional `places` along the first axis, on the host."""
+    places = places.to(probabilities.device)
+    below = places.long()
+    above = (below + 1).clamp(max=len(probabilities) - 1)
+    planes = probabilities[below].lerp_(probabilities[above], (places - below).view(-1, 1, 1, 1))
+    return (planes if list(planes.shape[2:]) == shape else F.interpolate(planes, shape, mode="bilinear")).cpu()

@@ -1,0 +1,103 @@
+"""A scan's label map and the confidence in it, from one model or the mean of several."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..data.cases import Case
+from ..data.preprocess import Prepared
+from ..data.volume import check_size
+from ..errors import InputError
+from .model import Model, Postprocessor
+
+NEGLIGIBLE = 0.01  # smaller probabilities count as none, or a large background would outweigh a small structure
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """Arrays are on the scan's grid, in its axis order."""
+
+    prepared: Prepared
+    label: np.ndarray
+    certainty: np.ndarray  # the probability of each voxel's most likely class
+    probabilities: list[np.ndarray]  # per class, background first, if they were asked for
+    voxels: np.ndarray  # per class, without the background
+    expected_dice: np.ndarray  # per class: its Dice with the probabilities
+
+
+def decide(
+    chunks: Iterable[Tensor], prepared: Prepared, axis: int, postprocessor: Postprocessor, keep: bool = False
+) -> Segmentation:
+    """From the chunks of `on_scan_grid`. With `keep`, the probabilities are kept."""
+    shape, classes = prepared.grid.canonical().shape, len(postprocessor.classes) + 1
+    indices, certainty = torch.empty(shape, dtype=torch.uint8), torch.empty(shape, dtype=torch.float16)
+    kept, mass, start = torch.empty(classes * keep, *shape, dtype=torch.float16), torch.zeros(classes - 1), 0
+    for planes in chunks:
+        for whole, part in zip((certainty, indices), planes.max(1), strict=True):
+            whole.movedim(axis, 0)[start : start + len(planes)] = part
+        if keep:
+            kept.movedim(axis + 1, 0)[start : start + len(planes)] = planes
+        mass += F.threshold(planes[:, 1:], NEGLIGIBLE, 0).sum((0, 2, 3))
+        start += len(planes)
+    final = postprocessor(indices.numpy())
+    inside = final > 0
+    owners = final[inside]
+    voxels, overlap = (np.bincount(owners, weights, classes)[1:] for weights in (None, certainty.numpy()[inside]))
+    label, sureness, *maps = map(
+        prepared.grid.from_canonical, (postprocessor.to_values(final), certainty.numpy(), *kept.numpy())
+    )
+    return Segmentation(prepared, label, sureness, maps, voxels, 2 * overlap / np.maximum(voxels + mass.numpy(), 1))
+
+
+class Segmenter:
+    """Models may differ in spacing, patch and network. Their probabilities are averaged on the scan's grid."""
+
+    def __init__(self, models: Sequence[Model]) -> None:
+        self.models, first = models, models[0]
+        self.classes, self.profile = first.preprocessor.classes, first.profile
+        for model in models[1:]:
+            ours, theirs = (
+                {"label values": list(p.classes.values()), "geometry": p.geometry}
+                for p in (first.preprocessor, model.preprocessor)
+            )
+            if differing := [
+                f"{name} ({ours[name]} and {theirs[name]})" for name in ours if ours[name] != theirs[name]
+            ]:
+                raise InputError(f"{first.folder} and {model.folder} make no ensemble: they differ in {differing[0]}.")
+        whole = set.intersection(*(set(model.postprocessor.one_piece) for model in models))
+        self.postprocessor = replace(first.postprocessor, one_piece=sorted(whole))
+
+    @torch.inference_mode()
+    def __call__(self, case: Case, keep_probabilities: bool = False) -> Segmentation:
+        scan = case.read_image()
+        if keep_probabilities:
+            check_size((len(self.classes) + 1, *scan.shape), f"the probability maps of {case.image[0]}")
+        inputs = [model.preprocessor(case, scan=scan) for model in self.models]
+        del scan
+        axis = int(np.argmax(inputs[0].image.shape[1:]))
+        streams = [model.planes(prepared, axis) for model, prepared in zip(self.models, inputs, strict=True)]
+        means = (sum(rest, first).div_(len(streams)) for first, *rest in zip(*streams, strict=True))
+        return decide(means, inputs[0], axis, self.postprocessor, keep_probabilities)
+
+    def judge(self, result: Segmentation) -> tuple[float, list[str]]:
+        """The confidence, from 0 to 1, and reasons for doubt.
+
+        Confidence is the mean expected Dice of the classes that are predicted, or that every label had.
+        """
+        present = result.voxels > 0
+        wanted = np.isin(list(self.classes.values()), self.profile.always if self.profile else [])
+        missing = [name for name, is_missing in zip(self.classes, wanted & ~present, strict=True) if is_missing]
+        flags = [f"no {name}" for name in missing] if present.any() else ["empty"]
+        if unusual := self.unusual(result):
+            flags.append(f"unlike the training scans in {', '.join(unusual)}")
+        return float(result.expected_dice[present | wanted].mean()) if present.any() else 0.0, flags
+
+    def unusual(self, result: Segmentation) -> list[str]:
+        """In what the scan differs from the first model's training scans."""
+        grid = result.prepared.grid.canonical()
+        image = result.prepared.image.numpy()
+        return self.profile.unusual(image, np.array(grid.shape), grid.spacing) if self.profile else []

@@ -1,0 +1,96 @@
+"""Which unlabelled scans to label next, and drafts of their labels to correct in 3D Slicer."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ..data import formats
+from ..data.cases import Case, Cohort
+from ..data.formats import nrrd
+from ..data.measure import THUMBNAIL, thumbnail
+from ..data.outputs import OutputFolder
+from ..data.volume import Volume
+from ..errors import InputError
+from ..files import write_csv
+from ..results.colours import class_colours
+from .segment import Segmenter
+
+TABLE, DRAFTS = Path("suggestions.csv"), "drafts"
+SAME_SUBJECT = 0.1  # the most novelty that a second scan of one person has
+UNUSUAL = 0.25  # the weight of a scan unlike the cohort, whose label teaches little about the rest
+
+
+def rank(doubt: np.ndarray, looks: np.ndarray, subjects: Sequence[str]) -> list[tuple[int, float]]:
+    """Greedily by doubt times novelty: (index, novelty) of each candidate, best first.
+
+    `looks` (unit vectors) and `subjects` have the candidates first, and then the labelled scans. Novelty is
+    the distance to the nearest scan that is labelled or ranked higher, in typical distances, and at most 1.
+    """
+    count, distances = len(doubt), (1 - looks @ looks.T).clip(0)
+    novelties = np.minimum(distances / (np.median(distances[np.triu_indices(len(looks), 1)]) or 1), 1)
+    people = np.unique(subjects, return_inverse=True)[1]
+    np.minimum(novelties, SAME_SUBJECT, out=novelties, where=people[:, None] == people)
+    novelty, waiting, order = novelties[:count, count:].min(1, initial=1), np.ones(count, bool), []
+    for _ in range(count):
+        best = int(np.where(waiting, doubt * novelty, -1).argmax())
+        order.append((best, float(novelty[best])))
+        waiting[best], novelty = False, np.minimum(novelty, novelties[best, :count])
+    return order
+
+
+def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int) -> Path:
+    """A scan that cannot be read is left out, and named once the rest are ranked."""
+    if not cohort.unlabeled:
+        raise InputError(*cohort.problems, "there are no unlabelled scans to choose from. Name some with --data.")
+    folder = OutputFolder(out, [*cohort.labeled, *cohort.unlabeled])
+    folder.check_free(TABLE)
+    cases, looks, verdicts, doubt, problems = [], [], [], [], list[str]()
+    for case in tqdm([*cohort.unlabeled, *cohort.labeled], "predicting", leave=False, disable=None, unit="scan"):
+        try:
+            if case.label:
+                prepared = segmenter.models[0].preprocessor(case)
+            else:
+                result = segmenter(case)
+                prepared = result.prepared
+                verdicts.append(segmenter.judge(result))
+                doubt.append((1 - verdicts[-1][0]) * (UNUSUAL if segmenter.unusual(result) else 1))
+            cases.append(case)
+            looks.append(thumbnail(prepared.image[0].numpy(), THUMBNAIL).ravel())
+        except InputError as error:
+            problems += error.args
+    if not doubt:
+        raise InputError(*problems[:3], "no unlabelled scan could be read. If they have moved, say where with --data.")
+    rows = []
+    for place, (index, novelty) in enumerate(rank(np.array(doubt), np.array(looks), [c.person for c in cases]), 1):
+        case, (confidence, flags), draft = cases[index], verdicts[index], None
+        try:
+            draft = _write_draft(segmenter, case, folder.inner(DRAFTS)) if place <= drafts else None
+        except InputError as error:
+            problems += error.args
+        scores = {"priority": doubt[index] * novelty, "confidence": confidence, "novelty": novelty}
+        rows.append(
+            {"rank": place, "case": case.name}
+            | {name: round(score, 5) for name, score in scores.items()}
+            | {"flags": "; ".join(flags), "image": case.image[0], "draft": draft}
+        )
+    table = folder.write(TABLE, lambda path: write_csv(path, rows, list(rows[0])))
+    print(f"Ranked {len(rows)} scans in {table}")
+    for row in rows[:drafts]:
+        print(f"  {row['rank']}. {row['case']} (confidence {row['confidence']:.3f}): {row['draft'] or 'no draft'}")
+    if problems:
+        raise InputError(*problems)
+    return table
+
+
+def _write_draft(segmenter: Segmenter, case: Case, folder: OutputFolder) -> Path:
+    result, stem = segmenter(case), formats.without_extension(case.output)
+    affine = result.prepared.scan.affine
+    grid = Volume(result.prepared.scan.data, np.eye(4) if affine is None else affine)
+    if affine is None:  # 3D Slicer does not open HDF5, so it gets a copy of the scan
+        folder.inner("images").write_map(Path(f"{stem}.nrrd"), case.read_image().data[0], grid)
+    colours = class_colours(segmenter.classes.values())
+    segments = {value: (name, colours[value]) for name, value in segmenter.classes.items()}
+    return folder.write(Path(f"{stem}.seg.nrrd"), partial(nrrd.write, label=result.label, like=grid, segments=segments))

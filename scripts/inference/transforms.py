@@ -1,0 +1,69 @@
+"""The steps of prediction as MONAI transforms, for hosts that run the inferer themselves: MONAI Label and Deploy."""
+
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import LoadImaged, MapTransform
+
+from ..data import formats
+from ..data.cases import Case
+from ..data.preprocess import Preprocessor
+from ..data.volume import LPS, Volume
+from .model import Postprocessor, on_scan_grid
+from .segment import decide
+
+Data = dict[Hashable, Any]
+
+
+class LoadImageFiled(LoadImaged):
+    """Reads `image` as `dcpseg predict` does. Hosts know a loader by its base class, or by its name."""
+
+    def __init__(self) -> None:
+        super().__init__("image")
+        formats.import_all()  # MONAI Label unloads the package between requests
+
+    def __call__(self, data: Mapping[Hashable, Any], reader: Any = None) -> Data:
+        files = data["image"] if isinstance(data["image"], list | tuple) else [data["image"]]
+        scan = Case(tuple(map(Path, files))).read_image()
+        affine = np.eye(4) if scan.affine is None else scan.affine
+        meta: dict[str, Any] = {"affine": torch.tensor(affine), "original_affine": affine}
+        meta |= {"spatial_shape": np.array(scan.shape)}
+        meta |= {"filename_or_obj": str(files[0]), "has_geometry": scan.affine is not None}
+        return {**data, "image": MetaTensor(scan.data.astype(np.float32), meta=meta)}
+
+
+class NetworkInputd(MapTransform):
+    """Turns `image`, a `MetaTensor` as it was stored, into the network's input."""
+
+    def __init__(self, preprocessor: Preprocessor) -> None:
+        super().__init__("image")
+        self.preprocessor = preprocessor
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        meta, array = data["image"].meta, data["image"].cpu().numpy()
+        if array.ndim == 3 or meta.get("original_channel_dim") == -1:
+            array = formats.channels_first(array)
+        affine = np.asarray(meta["affine"], float)
+        affine = LPS @ affine if meta.get("space") == "LPS" else affine
+        scan = Volume(array, affine if meta.get("has_geometry", True) else None)
+        prepared = self.preprocessor(Case((Path(meta.get("filename_or_obj", "the image")),)), scan=scan)
+        return {**data, "image": MetaTensor(prepared.image, meta=dict(meta)), "prepared": prepared}
+
+
+class LabelMapd(MapTransform):
+    """Turns `pred`, the inferer's probabilities, into label values on the stored image's grid."""
+
+    def __init__(self, postprocessor: Postprocessor) -> None:
+        super().__init__("pred")
+        self.postprocessor = postprocessor
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        prepared, stitched = data["prepared"], data["pred"].as_subclass(torch.Tensor)
+        stitched = stitched.reshape(stitched.shape[-4:])  # MONAI Deploy leaves the batch's axis in place
+        chunks = on_scan_grid([(0, stitched.shape[1], 0, stitched)], prepared, 0, len(stitched))
+        label = decide(chunks, prepared, 0, self.postprocessor).label
+        return {**data, "pred": MetaTensor(label[None].copy(), meta=dict(data["image"].meta))}

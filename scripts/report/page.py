@@ -1,0 +1,121 @@
+"""Gather what a run's folder holds, finished or not, and fill in the page."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from matplotlib.colors import to_hex
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from ..data.cases import Case, Cohort
+from ..engine.run import CROSS_VALIDATION, PREVIEW, RunFolder
+from ..errors import InputError
+from ..files import read_csv, write_text
+from ..results.colours import Colour, class_colours
+from ..results.compare import case_scores
+from ..results.pictures import Overlay
+from ..settings import read_yaml
+from . import figures
+from .verdict import held_out, judge
+
+_CURVES = {
+    "Loss. It jumps when self-training begins, which adds a second term.": ["loss"],
+    "The teachers' disagreement, and the threshold above which a sample is hard.": ["disagreement", "threshold"],
+    "The share of hard samples, which get the looser of the two pseudo-label rules.": ["hard_share"],
+    "Dice on the validation scans, at the plan's spacing.": ["validation_dice"],
+}
+
+
+def write_report(run: RunFolder, cohort: Cohort) -> Path:
+    record, plan = run.record(), read_yaml(run.path / "configs" / "plan.yaml")
+    lines = (run.path / "configs" / "plan.yaml").read_text(encoding="utf-8").splitlines()
+    reasons = [line.removeprefix("# ") for line in lines if line.startswith("# ")]
+    names = {value: name for name, value in plan["classes"].items()}
+    by_value = class_colours(names)
+    colours = {value: by_value[value] for value in names}
+    snapshots = {f.stem.removeprefix("batch-"): dict(np.load(f)) for f in sorted(run.path.glob("logs/batch-*.npz"))}
+    paths = {kind: snapshot for kind, snapshot in snapshots.items() if kind != "pretraining"}
+    kind = next(iter(snapshots), None)
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
+    )
+    page = environment.get_template("report.html").render(
+        name=run.path.name,
+        record=record,
+        verdict=judge(run, record),
+        cohort=record.get("cohort") or [["", "scans"], *([use, len(c)] for use, c in record["cases"].items() if c)],
+        plan=zip(plan.items(), reasons, strict=False),
+        names={str(value): name for value, name in names.items()},
+        legend=[(names[value], to_hex(colour)) for value, colour in colours.items()],
+        scores=[_scores(run, use, record) for use in run.scored_uses()],
+        overlays=list(_overlays(run, cohort, record, colours)),
+        curves=list(_curves(run.path / "logs")),
+        batch=kind and (kind, snapshots[kind]["step"], figures.data_url(figures.batch(snapshots[kind], colours))),
+        densities=len(paths) == 2 and figures.data_url(figures.densities(paths)),
+    )
+    write_text(run.report, page)
+    print(f"Report: {run.report}")
+    return run.report
+
+
+def _scores(run: RunFolder, use: str, record: Mapping[str, Any]) -> dict[str, Any]:
+    summary = run.summary(use) or {}
+    rows = [row for row in read_csv(run.path / use / "metrics.csv") if row["status"] != "absent"]
+    unit = "ml" if all(row.get("predicted_ml") for row in rows) else "voxels"
+    for row in rows:
+        row |= {side: row.get(f"{side}_{unit}", "") for side in ("predicted", "reference")}
+    for value, entry in summary["classes"].items():
+        for side in ("predicted", "reference"):
+            volumes = [float(row[side]) for row in rows if row["class"] == value and row[side]]
+            entry[side] = np.mean(volumes) if volumes else ""
+    title = held_out(use, summary["cases"], record)
+    return {"title": title, "summary": summary, "rows": sorted(rows, key=lambda row: float(row["dice"])), "unit": unit}
+
+
+def _overlays(
+    run: RunFolder, cohort: Cohort, record: Mapping[str, Any], colours: dict[int, Colour]
+) -> Iterator[dict[str, str]]:
+    """The best, median and worst held-out scans; with none, unlabelled scans by the model's confidence."""
+    use = next(iter(run.scored_uses()), PREVIEW)
+    folders, cases = [run.path / use / "predictions"], cohort.groups().get(use, cohort.unlabeled)
+    if use == CROSS_VALIDATION:
+        folders, cases = sorted(run.path.glob(f"folds/*-of-{record.get('folds')}/test/predictions")), cohort.labeled
+    if use != PREVIEW:
+        names = dict.fromkeys(row["case"] for row in read_csv(run.path / use / "metrics.csv"))
+        scores, measure = dict(zip(names, case_scores(run.path / use)[:, 0], strict=True)), "Dice"
+        titles = "Best", "Median", "Worst"
+    elif (table := folders[0] / "confidence.csv").exists():
+        scores, measure = {row["case"]: float(row["confidence"]) for row in read_csv(table)}, "confidence"
+        titles = "Most confident", "Median", "Least confident"
+    else:
+        return
+    ranked = sorted((name for name in scores if not np.isnan(scores[name])), key=lambda name: -scores[name])
+    picks = {ranked[len(ranked) // 2]: titles[1], ranked[0]: titles[0], ranked[-1]: titles[2]}
+    for name in (name for name in ranked if name in picks):
+        case = next((case for case in cases if case.name == name), None)
+        yield {"title": picks[name], "case": name, "score": f"{measure} {scores[name]:.2f}"} | _picture(
+            case, folders, colours
+        )
+
+
+def _picture(case: Case | None, folders: list[Path], colours: dict[int, Colour]) -> dict[str, str]:
+    prediction = case and next((folder / case.output for folder in folders if (folder / case.output).exists()), None)
+    if not (case and prediction):
+        return {"problem": "its scan or its prediction is no longer there."}
+    try:
+        return {"url": figures.data_url(figures.three_planes(Overlay.of(case, prediction), colours))}
+    except InputError as error:
+        return {"problem": str(error)}
+
+
+def _curves(logs: Path) -> Iterator[tuple[str, str]]:
+    if not logs.is_dir():
+        return
+    events = EventAccumulator(str(logs), size_guidance={"scalars": 0}).Reload()
+    for caption, tags in _CURVES.items():
+        lines = {tag: events.Scalars(tag) for tag in tags if tag in events.Tags()["scalars"]}
+        series = {t: (np.array([e.step for e in line]), np.array([e.value for e in line])) for t, line in lines.items()}
+        if series:
+            yield caption, figures.data_url(figures.curves(series))

@@ -1,0 +1,1 @@
+"""A model for others: the exported bundle, and the algorithm for Auto3DSeg."""

@@ -1,0 +1,67 @@
+"""What an exported bundle says of itself: its metadata and its model card. Neither names a scan or a path."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from .. import CONFIGS, __version__
+from ..engine.run import RunFolder
+from ..files import read_json
+from ..report.verdict import held_out
+from ..results.metrics import METRICS
+from ..results.tables import markdown_table, markdown_text
+from ..settings import Config
+
+_THE_USERS = ("authors", "copyright", "data_source")
+
+
+def _inert(text: str) -> str:
+    """MONAI parses metadata as a config, in which these characters would begin an expression."""
+    return f" {text}" if text.startswith(tuple("$@%")) else text
+
+
+def make_metadata(run: RunFolder, config: Config) -> dict[str, Any]:
+    metadata, classes = read_json(CONFIGS / "metadata.json"), config["classes"]
+    listed, channels = ", ".join(f"{value}: {name}" for name, value in classes.items()), config["channels"]
+    modality = "CT" if set(config["intensity"]) == {"ct"} else "n/a"
+    libraries = {"monai_version": "monai", "pytorch_version": "torch", "numpy_version": "numpy"}
+    metadata |= {key: version(name).partition("+")[0] for key, name in libraries.items()}
+    metadata |= dict.fromkeys(_THE_USERS, "Not stated") | {
+        "version": "0.1.0",
+        "changelog": {"0.1.0": f"Exported with dcpseg {__version__}."},
+        "name": "A dcpseg model",
+        "task": f"Segmentation of {', '.join(classes)}",
+        "description": f"Segments {', '.join(classes)} in 3D scans.",
+        "image_classes": f"{channels} channel{'s' * (channels > 1)}, with intensities as they were stored",
+        "label_classes": f"0: background, {listed}",
+        "pred_classes": f"0: background, {listed}",
+        "eval_metrics": {f"{use}_mean_dice": (run.summary(use) or {})["mean"]["dice"] for use in run.scored_uses()},
+    }
+    formats = metadata["network_data_format"]
+    both = {"spatial_shape": config["patch_size"]}
+    formats["inputs"]["image"] |= both | {
+        "modality": modality,
+        "num_channels": channels,
+        "channel_def": {str(index): f"channel {index}" for index in range(channels)},
+    }
+    formats["outputs"]["pred"] |= both | {
+        "num_channels": len(classes) + 1,
+        "channel_def": {"0": "background"} | {str(value): _inert(name) for name, value in classes.items()},
+    }
+    return dict(metadata)
+
+
+def make_card(run: RunFolder, config: Config, metadata: dict[str, Any], onnx: bool) -> str:
+    record, tables = run.record(), {}
+    for use in run.scored_uses():
+        summary = run.summary(use) or {}
+        entries = [(entry.get("name", f"class {value}"), entry) for value, entry in summary["classes"].items()]
+        rows = [[name, *(f"{entry[m]:.3f}" for m in METRICS)] for name, entry in [*entries, ("mean", summary["mean"])]]
+        header = ["Class", "Dice", "Jaccard", f"HD95 ({summary['unit']})", f"ASD ({summary['unit']})"]
+        tables[held_out(use, summary["cases"], record)] = markdown_table([header, *rows])
+    environment = Environment(loader=FileSystemLoader(Path(__file__).parent), undefined=StrictUndefined)
+    environment.filters["text"] = markdown_text
+    template = environment.get_template("card.md")
+    return template.render(config=config, record=record, metadata=metadata, tables=tables, onnx=onnx) + "\n"

@@ -1,0 +1,76 @@
+"""A run's model as a bundle that stands alone: this package's code and configs around the user's weights."""
+
+import shutil
+from importlib.metadata import distribution
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
+
+import torch
+
+from .. import CONFIGS
+from ..engine.components import Components
+from ..engine.run import RunFolder, model_config
+from ..engine.weights import load_weights, plain_weights, save
+from ..errors import InputError
+from ..files import digest, write_json, write_text
+from ..schema import PATHS
+from ..settings import shipped, write_yaml
+from .card import make_card, make_metadata
+from .networks import write_onnx, write_torchscript
+
+
+def export_bundle(run: RunFolder, out: Path, onnx: bool, url: str | None) -> Path:
+    """The bundle and its zip appear only once both are whole."""
+    archive = out.with_name(f"{out.name}.zip")
+    if archive.exists() or out.is_file() or (out.exists() and any(out.iterdir())):
+        raise InputError(f"{archive if archive.exists() else out}: already exists. Move it, or choose another name.")
+    if url and not (urlsplit(url).scheme in ("http", "https") and urlsplit(url).netloc):
+        raise InputError(f"url must be the http or https address of the folder that will hold the models, not {url!r}.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
+        bundle = Path(scratch, out.name)
+        _write_bundle(run, RunFolder(bundle), onnx)
+        if url:
+            _write_large_files(bundle, url.rstrip("/"))
+        zipped = Path(shutil.make_archive(str(bundle), "zip", scratch, out.name))
+        if out.exists():
+            out.rmdir()
+        bundle.rename(out)
+        zipped.rename(archive)
+    print(f"Exported {out} and {archive}. Credit your data in its docs/README.md before you share it.")
+    return out
+
+
+def _write_bundle(run: RunFolder, bundle: RunFolder, onnx: bool) -> None:
+    config = model_config({"bundle_root": run.path})
+    config |= {name: value for name, value in shipped("inference").items() if name in PATHS}
+    for folder in ("scripts", "configs"):
+        ignore = shutil.ignore_patterns("__pycache__", ".*")
+        shutil.copytree(CONFIGS.parent / folder, bundle.path / folder, ignore=ignore, copy_function=shutil.copyfile)
+    write_text(bundle.path / "LICENSE", distribution("dcpseg").read_text("licenses/LICENSE") or "")
+    metadata = make_metadata(run, config)
+    write_yaml(bundle.path / "configs" / "inference.yaml", config)
+    write_json(bundle.path / "configs" / "metadata.json", metadata)
+    write_text(bundle.path / "docs" / "README.md", make_card(run, config, metadata, onnx))
+
+    network = Components(config)["network_def"].eval().requires_grad_(False)
+    modules = {type(layer).__module__.partition(".")[0] for layer in network.modules()}
+    if foreign := modules - {"torch", "monai", __name__.partition(".")[0]}:
+        print(f"The network needs {', '.join(sorted(foreign))}, which the bundle does not hold. model.ts does not.")
+    load_weights(network, run.model)
+    save(plain_weights(network), bundle.model)
+    if run.profile.exists():
+        shutil.copyfile(run.profile, bundle.profile)
+    example = torch.randn(2, config["channels"], *config["patch_size"], generator=torch.Generator().manual_seed(0))
+    write_torchscript(network, example, bundle.model.with_suffix(".ts"), metadata, config)
+    if onnx:
+        write_onnx(network, example, bundle.model.with_suffix(".onnx"))
+
+
+def _write_large_files(bundle: Path, url: str) -> None:
+    entries = [
+        {"path": f"models/{file.name}", "url": f"{url}/{file.name}", "hash_val": digest(file), "hash_type": "sha256"}
+        for file in sorted(bundle.glob("models/model.*"))
+    ]
+    write_yaml(bundle / "large_files.yml", {"large_files": entries})

@@ -1,0 +1,51 @@
+"""The network as TorchScript and as ONNX. Both record the paths of its source files, which are taken out."""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.data import save_net_with_metadata
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..settings import Config
+
+
+def write_torchscript(
+    network: nn.Module, example: Tensor, path: Path, metadata: dict[str, Any], config: Config
+) -> None:
+    try:
+        scripted = torch.jit.script(network)
+    except Exception as error:  # the compiler has many kinds
+        raise InputError(f"network_def cannot be compiled to TorchScript: {str(error).strip()[:300]}") from error
+    whole, extras = io.BytesIO(), {"inference.json": json.dumps(config).encode()}
+    save_net_with_metadata(scripted, whole, False, False, metadata, extras)
+    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(path, "w") as target:
+        for name in source.namelist():
+            if not name.endswith(".debug_pkl"):
+                target.writestr(f"{path.stem}/{name.partition('/')[2]}", source.read(name))
+    _check(torch.jit.load(path)(example), network(example), path)
+
+
+def write_onnx(network: nn.Module, example: Tensor, path: Path) -> None:
+    """For a batch of any size."""
+    try:
+        import onnxruntime
+        from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+    except ImportError as error:
+        raise InputError(f"ONNX export needs {error.name}: pip install onnx onnxscript onnxruntime") from error
+    names: Any = {"input_names": ["image"], "output_names": ["pred"]}
+    program = torch.onnx.export(network, (example,), dynamic_shapes=({0: "batch"},), verbose=False, **names)
+    assert program is not None
+    ClearMetadataAndDocStringPass()(program.model)
+    program.save(path, external_data=False)
+    (logits,) = onnxruntime.InferenceSession(path).run(None, {"image": example.numpy()})
+    _check(torch.from_numpy(logits), network(example), path)
+
+
+def _check(found: Tensor, expected: Tensor, path: Path) -> None:
+    if not torch.allclose(found.softmax(1), expected.softmax(1), atol=0.01):
+        raise InputError(f"{path.name} would not agree with the network, so nothing was exported.")
