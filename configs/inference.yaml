@@ -24,6 +24,7 @@ spatial_dims: 3
 slice_axis: 2
 patch_size: [32, 48, 32]
 strides: [[2, 2, 2], [2, 2, 2], [2, 2, 2]]
+max_width: 128
 window_stride: [16, 24, 16]
 use_channels: null
 merge_classes: false
@@ -44,6 +45,7 @@ network_def:
   in_channels: "@channels"
   out_channels: $len(@classes) + 1
   strides: "@strides"
+  max_width: "@max_width"
   head_dropout: 0.0
   head_gain: 4.0
   background_logit: 3.0

@@ -32,6 +32,7 @@ spatial_dims: $@plan.spatial_dims
 slice_axis: $@plan.slice_axis
 patch_size: $@plan.patch_size
 strides: $@plan.strides
+max_width: $@plan.max_width
 window_stride: $@plan.window_stride
 batch_size: $@plan.batch_size
 validations: $@plan.validations
@@ -78,6 +79,7 @@ network_def:
   in_channels: "@channels"
   out_channels: $len(@classes) + 1
   strides: "@strides"
+  max_width: "@max_width"
   head_dropout: 0.0
   head_gain: 4.0
   background_logit: 3.0

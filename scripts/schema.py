@@ -100,7 +100,7 @@ PATHS = (
 )
 SCHEMA: dict[str, Convert] = {
     **dict.fromkeys(PATHS, _path),
-    **dict.fromkeys(("labeled", "iterations", "channels", "log_interval", "window_batch"), _COUNT),
+    **dict.fromkeys(("labeled", "iterations", "channels", "max_width", "log_interval", "window_batch"), _COUNT),
     **dict.fromkeys(("minutes", "learning_rate"), _POSITIVE),
     **dict.fromkeys(("alpha", "checkpoint_seconds"), _number(0)),
     **dict.fromkeys(("pretrain_share", "foreground_share", "ema_decay", "sse_threshold"), _SHARE),

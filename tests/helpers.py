@@ -88,6 +88,7 @@ def save_dicom(folder, array, affine=AFFINE, series="1.2.3.4", suffix=".dcm", sk
             "0008|0060": "CT",
             "0020|000d": "1.2.3",
             "0020|000e": series,
+            "0020|0011": "1",
             "0020|0013": str(k),
             "0020|0032": "\\".join(f"{x:.6f}" for x in volume.TransformIndexToPhysicalPoint((0, 0, k))),
             "0020|0037": "\\".join(f"{x:.8f}" for x in direction.T[:2].ravel()),

@@ -12,6 +12,7 @@ pretrain_mixer::both_ways: false
 perturb::strength: 0
 warp::probability: 0
 pseudo_warp: {_target_: scripts.data.augment.Warp, patch_size: "@patch_size", spacing: native, probability: 0}
+max_width: 256
 foreground_share: 0
 one_piece: all
 blending: constant

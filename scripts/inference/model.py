@@ -48,8 +48,10 @@ class Model:
     preprocessor: Preprocessor
     inferer: Windows
     postprocessor: Postprocessor
+    profile: Profile | None = None
 
-    def __post_init__(self) -> None:
+    def load(self) -> None:
+        """Reads the folder. Until then MONAI can inspect the config, wherever its `bundle_root` points."""
         run = RunFolder(Path(self.folder))
         load_weights(self.network, run.model)
         self.hardware.adopt(self.network, len(self.inferer.roi_size)).eval()  # type: ignore[arg-type]

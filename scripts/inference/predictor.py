@@ -37,6 +37,7 @@ class Predictor:
 
     def run(self) -> list[Path]:
         """Write every prediction that can be made; then raise for those that could not."""
+        self.segmenter.load()
         folder, written, rows, problems = OutputFolder(Path(self.output_dir), self.dataset.data), [], [], list[str]()
         for case in tqdm(self.dataset.data, "predicting", leave=False, disable=None, unit="scan"):
             try:
@@ -82,7 +83,7 @@ def ensemble(model: Model, others: Sequence[Path]) -> Segmenter:
 
 def load_segmenter(overrides: Config) -> Segmenter:
     segmenter: Segmenter = Components(model_config(overrides))["segmenter"]
-    return segmenter
+    return segmenter.load()
 
 
 def predict_cases(config: Config, cases: Sequence[Case]) -> list[Path]:

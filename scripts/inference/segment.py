@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch.nn import functional as F
 
 from ..data.cases import Case
 from ..data.preprocess import Prepared
+from ..data.profile import Profile
 from ..data.volume import check_size
 from ..errors import InputError
 from .model import Model, Postprocessor
@@ -58,7 +60,7 @@ class Segmenter:
 
     def __init__(self, models: Sequence[Model]) -> None:
         self.models, first = models, models[0]
-        self.classes, self.profile = first.preprocessor.classes, first.profile
+        self.classes = first.preprocessor.classes
         for model in models[1:]:
             ours, theirs = (
                 {"label values": list(p.classes.values()), "geometry": p.geometry}
@@ -70,6 +72,15 @@ class Segmenter:
                 raise InputError(f"{first.folder} and {model.folder} make no ensemble: they differ in {differing[0]}.")
         whole = set.intersection(*(set(model.postprocessor.one_piece) for model in models))
         self.postprocessor = replace(first.postprocessor, one_piece=sorted(whole))
+
+    def load(self) -> Self:
+        for model in self.models:
+            model.load()
+        return self
+
+    @property
+    def profile(self) -> Profile | None:
+        return self.models[0].profile
 
     @torch.inference_mode()
     def __call__(self, case: Case, keep_probabilities: bool = False) -> Segmentation:

@@ -13,6 +13,7 @@ THINNEST = 3  # voxels across the thinnest structure, below which the resolution
 CONTEXT = 1.1, 1.6  # the patch's field of view, in extents of the foreground: least and most
 FEWEST_SLICES, FEWEST_VOXELS = 4, 8  # along a thick axis of the patch, and along any other
 PATCH_VOXELS = 24**3, 128**3
+WIDE_PATCH = 400_000  # voxels
 THICK_COST = 3  # a network that halves only two axes takes about twice the work a voxel, and more steps to learn
 
 
@@ -91,6 +92,8 @@ def _fit_network(plan: Plan, patch: np.ndarray, spacing: np.ndarray) -> None:
         multiples = np.maximum(multiple, 2).tolist()
         raise InputError(f"patch_size {patch} does not fit the network: use multiples of {multiples}.")
     check_size(patch, "patch_size")
+    reason = "channels: more would cost the optimiser too large a share of a step"
+    plan.choose("max_width", 256 if math.prod(patch) >= WIDE_PATCH else 128, reason)
 
 
 def _strides(patch: np.ndarray, spacing: np.ndarray, exact: bool) -> list[list[int]]:

@@ -1,0 +1,51 @@
+"""Runs that released versions stored, which every later version must open. Never change or remove one.
+
+Each was trained on the `cohort` fixture. Its checkpoint is of step 110 of 120, and the rest of the finished run.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import BUNDLE, REPOSITORY, load, predict, run, weights
+
+import dcpseg
+from dcpseg.scripts.engine.migrations import FORMAT
+from dcpseg.scripts.files import read_csv
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def stored(request, tmp_path):
+    return shutil.copytree(Path(__file__).with_name("stored") / f"format-{request.param}", tmp_path / "run")
+
+
+def assert_as_stored(stored, folder):
+    found, expected = (load(place / "case7.nii.gz")[0] for place in (folder, stored / "test" / "predictions"))
+    assert expected.max() == 2 and np.count_nonzero(found != expected) <= 2
+
+
+def test_a_finished_run_predicts_reports_suggests_exports_and_starts_another(stored, cohort, tmp_path):
+    predict(stored, cohort, tmp_path / "a")
+    assert_as_stored(stored, tmp_path / "a")
+    predict(dcpseg.export(stored, tmp_path / "bundle"), cohort, tmp_path / "b")
+    assert_as_stored(stored, tmp_path / "b")
+    assert "case7 in three planes" in dcpseg.report(stored, cohort).read_text(encoding="utf-8")
+    assert len(read_csv(dcpseg.suggest(stored, cohort, drafts=0))) == 4
+    dcpseg.train(cohort, tmp_path / "next", init=stored, iterations=2, report=False)
+    assert json.loads((tmp_path / "next" / "test" / "summary.json").read_text())["mean"]["dice"] > 0.7
+
+
+def test_its_own_config_runs_as_a_bundles(stored, cohort, tmp_path):
+    flags = ["--dataset_dir", cohort, "--output_dir", tmp_path / "out", "--precision", "float32"]
+    result = run(*BUNDLE, "--config_file", stored / "configs" / "inference.yaml", *flags, cwd=REPOSITORY)
+    assert result.returncode == 0, result.stderr
+    assert_as_stored(stored, tmp_path / "out")
+
+
+def test_an_unfinished_run_resumes_to_the_same_weights(stored, cohort):
+    expected, settings = weights(stored), json.loads((stored / "run.json").read_text())["settings"]
+    shutil.rmtree(stored / "models")
+    found = weights(dcpseg.train(cohort, stored, **settings, device="cpu", report=False))
+    assert max((found[name] - expected[name]).abs().max() for name in expected) < 0.01
