@@ -1,1 +1,1 @@
-"""Speed and memory as ratios within one run, and studies with hidden labels. `python -m benchmarks --help` lists the jobs."""
+"""Speed, memory, and studies with hidden labels. `python -m benchmarks --help` lists the jobs."""

@@ -82,7 +82,7 @@ def startup() -> None:
     print(f"{statistics.median(run(DCPSEG, '--help')[0] for _ in range(5)):.2f} s")
 
 
-def commands(scans: int = 20, shape: tuple[int, int, int] = (96, 96, 64)) -> None:
+def commands(scans: int = 10, shape: tuple[int, int, int] = (64, 64, 48)) -> None:
     """Every command and its bundle form, on a generated cohort and on one ten times as large."""
 
     def bundle(config: str, **settings: object) -> list[object]:
@@ -109,6 +109,9 @@ def commands(scans: int = 20, shape: tuple[int, int, int] = (96, 96, 64)) -> Non
                 "predict, bundle": bundle("inference", bundle_root=model, dataset_dir=data, output_dir=out / "p"),
                 "evaluate": [DCPSEG, "evaluate", guesses, data, "--out", out],
                 "evaluate, bundle": bundle("evaluate", predictions_dir=guesses, labels_dir=data, output_dir=out),
+                "report": [DCPSEG, "report", model],
+                "suggest": [DCPSEG, "suggest", model],
+                "export": [DCPSEG, "export", model, "--out", out / "bundle"],
             }
             for name, command in jobs.items():
                 seconds, peak = run(*command)

@@ -39,7 +39,7 @@ def confidence(run: str, labels: str) -> None:
             sum(bool(r["flags"]) for r in rows),
         )
         print(
-            f"{len(dice)} {name} scans: Spearman {rho:.2f}; Dice {dice.mean():.3f} ± {dice.std():.3f}; {flagged} flagged"
+            f"{len(dice)} {name} scans: Spearman {rho:.2f}, Dice {dice.mean():.3f} ± {dice.std():.3f}, {flagged} flags"
         )
 
 

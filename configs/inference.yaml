@@ -1,5 +1,5 @@
-# Prediction with the model in `bundle_root`. Training saves this file in the run with the model's own
-# plan, network and preprocessing, and `run` takes them from there.
+# Prediction with the model in `bundle_root`, by default this bundle's. Training saves this file in the run
+# with the model's own plan, network and preprocessor, and `run` takes them from there.
 bundle_root: .
 dataset_dir: null
 output_dir: null
@@ -11,8 +11,8 @@ probabilities: false
 uncertainty: false
 
 # The model's plan.
-classes: {foreground: 1}
-one_piece: []
+classes: {anterior: 1, posterior: 2}
+one_piece: [0, 1, 2]
 channels: 1
 channel_suffixes: {}
 intensity: [robust]
@@ -21,11 +21,11 @@ geometry: world
 assumed_spacing: [1.0, 1.0, 1.0]
 spacing: [1.0, 1.0, 1.0]
 spatial_dims: 3
-slice_axis: 2
+slice_axis: 0
 patch_size: [32, 48, 32]
 strides: [[2, 2, 2], [2, 2, 2], [2, 2, 2]]
 max_width: 128
-window_stride: [16, 24, 16]
+window_stride: [4, 6, 4]
 use_channels: null
 merge_classes: false
 crop_to_nonzero: false

@@ -54,6 +54,6 @@ def test_faults_show_before_any_training(cohort, tmp_path):
     for methods, message in (("dcp,bpc", "Did you mean 'bcp'"), ("dcp,dcp+alpha=x", "alpha must be a number")):
         with pytest.raises(InputError, match=message):
             compare(cohort, tmp_path / "out", methods)
-    with pytest.raises(InputError, match="no labelled test or validation cases"):
-        compare(write_folder(tmp_path / "data"), tmp_path / "out")
+    with pytest.raises(InputError, match="two labelled subjects or more"):
+        compare(write_folder(tmp_path / "data", 1), tmp_path / "out")
     assert not (tmp_path / "out").exists()

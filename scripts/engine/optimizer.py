@@ -33,7 +33,8 @@ class Muon(torch.optim.AdamW):
         learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
         kernels = [p for p in learning if p.ndim > 2 and min(p.shape[:2]) >= NARROWEST]
         others = [p for p in learning if all(p is not kernel for kernel in kernels)]
-        super().__init__([{"params": others}, {"params": kernels}], lr, weight_decay=weight_decay, foreach=True)
+        fused = dtype != torch.float16  # a loss scaler would leave a fused optimiser to unscale the gradients itself
+        super().__init__([{"params": others}, {"params": kernels}], lr, weight_decay=weight_decay, fused=fused)
         self.momentum, self.dtype = momentum, dtype if dtype == torch.bfloat16 else torch.float32
 
     @torch.no_grad()

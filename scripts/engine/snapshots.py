@@ -33,8 +33,8 @@ class Snapshots:
             shown = np.unique(np.linspace(0, len(output["batch"].image) - 1, SAMPLES).round().astype(int)).tolist()
             image, label, source = (self._planes(tensor[shown, 0]) for tensor in output["batch"].tensors())
             seams = sum(np.count_nonzero(np.diff(source, axis=axis), (2, 3)) for axis in (2, 3))
-            best = np.arange(len(shown)), (seams + 1) * np.sqrt(np.count_nonzero(label, (2, 3)) + 1)
-            best = best[0], best[1].argmax(1)
+            interest = (seams + 1) ** 3 * (np.count_nonzero(label, (2, 3)) + 1.0)  # of a plane: both boxes, and labels
+            best = np.arange(len(shown)), interest.argmax(1)
             first_half = output["batch"].image.chunk(2)[0][:, 0].flatten()
             arrays = {"image": image[best], "label": label[best], "source": source[best], "steps": self.steps}
             arrays["voxels"] = first_half[:: (len(first_half) // VOXELS) | 1].cpu().numpy()

@@ -27,7 +27,7 @@ def data_url(figure: Figure) -> str:
 
 def _chart(across: str) -> Figure:
     figure = Figure(figsize=(3.6, 2.4))
-    axes = figure.add_axes((0.17, 0.19, 0.79, 0.77))
+    axes = figure.add_axes((0.19, 0.22, 0.77, 0.74))
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlabel(across)
     return figure
@@ -61,22 +61,24 @@ def three_planes(overlay: Overlay, colours: dict[int, Colour]) -> Figure:
     """All three at one scale, with a bar to show it."""
     panels = {axis: overlay.panel(axis) for axis in _PLANES}
     sizes = np.array([panel.steps * panel.image.shape for panel in panels.values()])
-    gap = 0.1 * sizes.max()
-    width, height = sizes[:, 0].sum() + 4 * gap, sizes[:, 1].max() + 3 * gap
+    gap = 0.07 * sizes[:, 0].sum()
+    rim = gap / 4
+    width, height = sizes[:, 0].sum() + 4 * gap, sizes[:, 1].max() + 2.4 * gap
     figure, left = Figure(figsize=(6.4, 6.4 * height / width), facecolor="black"), gap
     for (axis, panel), (across, up) in zip(panels.items(), sizes, strict=True):
         axes = figure.add_axes((left / width, (height - up) / 2 / height, across / width, up / height))
         panel.draw(axes, colours)
         middle = (left + across / 2) / width
         title = f"across axis {axis}" if overlay.spacing is None else _PLANES[axis]
-        figure.text(middle, 1 - 0.6 * gap / height, title, color="white", ha="center", va="center")
+        figure.text(middle, 1 - 0.4 * gap / height, title, color="white", ha="center", va="center")
         if overlay.spacing is not None:
             letters = "".join(ends for other, ends in enumerate(_ENDS) if other != axis)
-            for letter, place in zip(letters, [(0.05, 0.5), (0.95, 0.5), (0.5, 0.05), (0.5, 0.95)], strict=True):
-                axes.text(*place, letter, color="yellow", size=8, ha="center", va="center", transform=axes.transAxes)
+            places = [(-rim, up / 2), (across + rim, up / 2), (across / 2, -rim), (across / 2, up + rim)]
+            for letter, place in zip(letters, places, strict=True):
+                axes.text(*place, letter, color="yellow", size=8, ha="center", va="center")
         left += across + gap
     bar = float(10 ** np.floor(np.log10(sizes.max() / 2)))
-    level = 0.7 * gap / height
+    level = 0.35 * gap / height
     line = figure.add_axes((gap / width, level, bar / width, 0.008), xticks=[], yticks=[])
     line.spines[:].set_visible(False)
     unit = "voxels" if overlay.spacing is None else "mm"

@@ -24,7 +24,8 @@ def held_out(use: str, cases: int, record: Mapping[str, Any]) -> str:
     scans = f"{cases} {'labelled' if use == CROSS_VALIDATION else use} scan{'s' * (cases != 1)}"
     if use == CROSS_VALIDATION:
         return f"{scans}, by {record.get('folds', 'K')}-fold cross-validation"
-    return f"{scans} that {'chose the model' if use == 'validation' and 'chosen_step' in record else 'it never saw'}"
+    chose = use == "validation" and "chosen_step" in record
+    return f"{scans} that {'chose the model' if chose else 'the model never saw'}"
 
 
 def judge(run: RunFolder, record: Mapping[str, Any]) -> Verdict:

@@ -1,0 +1,73 @@
+bundle_root: .
+dataset_dir: null
+output_dir: null
+device: $'cuda' if torch.cuda.is_available() else 'cpu'
+precision: auto
+window_batch: 4
+other_models: []
+probabilities: false
+uncertainty: false
+classes: {class 1: 1, class 2: 2}
+one_piece: [1, 2]
+channels: 1
+channel_suffixes: {}
+intensity: [robust]
+windows: [null]
+geometry: world
+assumed_spacing: [1.0, 1.25, 1.5]
+spacing: [1.0, 1.25, 1.5]
+spatial_dims: 3
+slice_axis: 2
+patch_size: [16, 20, 12]
+strides:
+- [2, 2, 2]
+max_width: 128
+window_stride: [2, 2, 1]
+use_channels: null
+merge_classes: false
+crop_to_nonzero: false
+crop_to_label: null
+slice_size: null
+trust_hdf5: false
+blending: gaussian
+keep_largest: true
+cases: []
+hardware: {_target_: scripts.hardware.find_hardware, device: '@device', precision: '@precision'}
+network_def:
+  _target_: scripts.networks.VNet
+  spatial_dims: '@spatial_dims'
+  in_channels: '@channels'
+  out_channels: $len(@classes) + 1
+  strides: '@strides'
+  max_width: '@max_width'
+  head_dropout: 0.0
+  head_gain: 4.0
+  background_logit: 3.0
+  width: 8
+  depths: [1]
+preprocessor: {_target_: scripts.data.preprocess.Preprocessor, classes: '@classes', channels: '@channels',
+  geometry: '@geometry', assumed_spacing: '@assumed_spacing', spacing: '@spacing', intensity: '@intensity',
+  windows: '@windows', slice_axis: '@slice_axis', slice_size: '@slice_size', use_channels: '@use_channels',
+  merge_classes: '@merge_classes', crop_to_nonzero: '@crop_to_nonzero', crop_to_label: '@crop_to_label',
+  trust_hdf5: '@trust_hdf5'}
+inferer: {_target_: scripts.inference.windows.Windows, patch_size: '@patch_size', stride: '@window_stride',
+  slice_axis: '@slice_axis', batch: '@window_batch', mode: '@blending'}
+postprocessor: {_target_: scripts.inference.model.Postprocessor, classes: '@classes', one_piece: '$@preprocessor.indices(@one_piece
+    if @keep_largest else [])'}
+model: {_target_: scripts.inference.model.Model, network: '@network_def', folder: '@bundle_root', hardware: '@hardware',
+  preprocessor: '@preprocessor', inferer: '@inferer', postprocessor: '@postprocessor'}
+segmenter: {_target_: scripts.inference.predictor.ensemble, model: '@model', others: '@other_models'}
+dataset: {_target_: scripts.inference.predictor.Scans, data: '@cases'}
+evaluator: {_target_: scripts.inference.predictor.Predictor, segmenter: '@segmenter', dataset: '@dataset',
+  output_dir: '@output_dir', probabilities: '@probabilities', uncertainty: '@uncertainty'}
+preprocessing:
+  _target_: Compose
+  transforms:
+  - {_target_: scripts.inference.transforms.LoadImageFiled}
+  - {_target_: scripts.inference.transforms.NetworkInputd, preprocessor: '@preprocessor'}
+postprocessing:
+  _target_: Compose
+  transforms:
+  - {_target_: scripts.inference.transforms.LabelMapd, postprocessor: '@postprocessor'}
+run:
+- {_target_: scripts.bundle.run, job: predict}

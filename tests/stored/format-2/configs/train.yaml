@@ -1,0 +1,151 @@
+bundle_root: /study
+dataset_dir: /study/data/datalist.json
+output_dir: /study/run
+splits_dir: null
+labeled: null
+method: dcp
+preset: null
+variant: []
+init: null
+seed: 0
+device: cpu
+precision: float32
+distributed: false
+plan: {_target_: scripts.bundle.plan}
+minutes: null
+iterations: 120
+pretrain_share: 0.2
+pretrain_iterations: null
+classes: {class 1: 1, class 2: 2}
+one_piece: [1, 2]
+channels: 1
+channel_suffixes: {}
+intensity: [robust]
+windows: [null]
+geometry: world
+assumed_spacing: [1.0, 1.25, 1.5]
+spacing: [1.0, 1.25, 1.5]
+spatial_dims: 3
+slice_axis: 2
+patch_size: [16, 20, 12]
+strides:
+- [2, 2, 2]
+max_width: 128
+window_stride: [2, 2, 1]
+batch_size: 4
+validations: null
+mirror_axes: []
+turn_plane: []
+self_training: true
+learning_rate: 0.01
+alpha: 0.5
+ema_decay: 0.99
+sse_threshold: null
+box_ratio: 0.6666666666666666
+small_box_ratio: 0.3333333333333333
+foreground_share: 0.6666666666666666
+use_channels: null
+merge_classes: false
+crop_to_nonzero: false
+crop_to_label: null
+slice_size: null
+trust_hdf5: false
+blending: gaussian
+keep_largest: true
+units: mm
+folds: null
+report: false
+cache_dir: null
+pretraining_dir: null
+checkpoint_seconds: 0.0
+log_interval: 20
+log_pseudo_dice: false
+hardware: {_target_: scripts.hardware.find_hardware, device: '@device', precision: '@precision'}
+network_def:
+  _target_: scripts.networks.VNet
+  spatial_dims: '@spatial_dims'
+  in_channels: '@channels'
+  out_channels: $len(@classes) + 1
+  strides: '@strides'
+  max_width: '@max_width'
+  head_dropout: 0.0
+  head_gain: 4.0
+  background_logit: 3.0
+  width: 8
+  depths: [1]
+network: $@hardware.adopt(@network_def, @spatial_dims)
+preprocessing: {_target_: scripts.data.preprocess.Preprocessor, classes: '@classes', channels: '@channels',
+  geometry: '@geometry', assumed_spacing: '@assumed_spacing', spacing: '@spacing', intensity: '@intensity',
+  windows: '@windows', slice_axis: '@slice_axis', slice_size: '@slice_size', use_channels: '@use_channels',
+  merge_classes: '@merge_classes', crop_to_nonzero: '@crop_to_nonzero', crop_to_label: '@crop_to_label',
+  trust_hdf5: '@trust_hdf5'}
+cropping: {_target_: scripts.data.sample.Cropping, patch_size: '@patch_size', slice_axis: '@slice_axis',
+  batch_size: '@batch_size', foreground_share: '@foreground_share'}
+reorient: {_target_: scripts.data.augment.Reorient, mirror_axes: '@mirror_axes', turn_plane: '@turn_plane'}
+warp: {_target_: scripts.data.augment.Warp, patch_size: '@patch_size', spacing: '@spacing', device: $@hardware.device}
+pseudo_warp: '@warp'
+perturb: {_target_: scripts.data.augment.Perturb}
+labeled_stream:
+  _target_: scripts.data.stream.Stream
+  sampler: {_target_: scripts.data.sample.LabeledSampler, dataset: '@train::dataset', cropping: '@cropping'}
+  reorient: '@reorient'
+  warp: '@warp'
+  device: $@hardware.device
+unlabeled_stream:
+  _target_: scripts.data.stream.Stream
+  sampler: {_target_: scripts.data.sample.UnlabeledSampler, dataset: '@train::unlabeled_dataset', cropping: '@cropping',
+    labeled: '@labeled_stream::sampler', one_piece: $@preprocessing.indices(@one_piece)}
+  reorient: '@reorient'
+  warp: null
+  device: $@hardware.device
+schedule: {_target_: scripts.engine.schedule.Schedule, seed: '@seed', iterations: '@iterations', minutes: '@minutes',
+  pretrain_share: '@pretrain_share', pretrain_iterations: '@pretrain_iterations'}
+optimizer: {_target_: scripts.engine.optimizer.Muon, network: '@network', lr: '@learning_rate', weight_decay: 0.05,
+  dtype: $@hardware.dtype}
+mask: {_target_: scripts.method.masks.Box, ratio: '@box_ratio'}
+segmentation_loss: {_target_: scripts.method.loss.DiceCrossEntropy}
+pretrain_mixer: {_target_: scripts.method.mixers.CopyPaste, mask: '@mask', both_ways: true}
+pretrain_rate: {_target_: scripts.engine.schedule.Cosine, peak: '@learning_rate'}
+teachers: {_target_: scripts.method.teachers.Teachers, student: '@network', forward: $@hardware.forward,
+  count: 2, decay: '@ema_decay'}
+ensemble: {_target_: scripts.method.ensembles.StagedSelective}
+labeler: {_target_: scripts.method.labeler.PseudoLabeler, teachers: '@teachers', ensemble: '@ensemble',
+  threshold: '@sse_threshold', one_piece: $@preprocessing.indices(@one_piece)}
+paths: {_target_: scripts.method.paths.RandomPath, seed: '@seed'}
+mixer:
+  _target_: scripts.method.mixers.DoubleCopyPaste
+  first: {_target_: scripts.method.masks.Box, ratio: '@small_box_ratio'}
+  second: '@mask'
+loss: {_target_: scripts.method.loss.MaskedLoss, segmentation: '@segmentation_loss', alpha: '@alpha'}
+rate: '@pretrain_rate'
+train:
+  preprocessing: '@preprocessing'
+  dataset: {_target_: scripts.data.cache.CachedVolumes, data: $@plan.labeled_cases, transform: '@train::preprocessing',
+    cache_dir: $@plan.cache_dir}
+  unlabeled_dataset: {_target_: scripts.data.cache.CachedVolumes, data: $@plan.unlabeled_cases, transform: '@train::preprocessing',
+    cache_dir: $@plan.cache_dir, crop_guides: $@plan.hidden_cases}
+  inferer: {_target_: SimpleInferer}
+  handlers:
+  - _target_: scripts.engine.validation.Validator
+    _disabled_: $not @validations
+    dataset: {_target_: scripts.data.cache.CachedVolumes, data: $@plan.validation_cases, transform: '@train::preprocessing',
+      cache_dir: $@plan.cache_dir}
+    checks: '@validations'
+    patch_size: '@patch_size'
+    slice_axis: '@slice_axis'
+    one_piece: $@preprocessing.indices(@one_piece if @keep_largest else [])
+  - {_target_: scripts.engine.checkpoints.Checkpointer, path: $@plan.checkpoint_file, seconds: '@checkpoint_seconds',
+    pretrained: $@plan.pretrained_file, initial: $@plan.initial_file, other_classes: $@plan.other_classes}
+  - {_target_: scripts.engine.handlers.PseudoLabelDice, _disabled_: $not @log_pseudo_dice, unlabeled: '@unlabeled_stream',
+    hidden: $@plan.hidden_cases, interval: $5 * @log_interval}
+  - {_target_: scripts.engine.handlers.Monitor, log_dir: $@plan.log_dir, interval: '@log_interval'}
+  - {_target_: scripts.engine.snapshots.Snapshots, log_dir: $@plan.log_dir, slice_axis: '@slice_axis',
+    spacing: '@spacing'}
+  - {_target_: scripts.engine.handlers.ProgressBar}
+  trainer: {_target_: scripts.engine.trainer.DCPTrainer, hardware: '@hardware', max_epochs: 1, schedule: '@schedule',
+    labeled: '@labeled_stream', unlabeled: '@unlabeled_stream', network: '@network', inferer: '@train::inferer',
+    optimizer: '@optimizer', pretrain_mixer: '@pretrain_mixer', pretrain_loss: '@segmentation_loss', pretrain_rate: '@pretrain_rate',
+    labeler: '@labeler', paths: '@paths', mixer: '@mixer', loss_function: '@loss', rate: '@rate', perturb: '@perturb',
+    pseudo_warp: '@pseudo_warp', train_handlers: '@train::handlers'}
+run:
+- {_target_: scripts.bundle.run, job: train}
