@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import fire
@@ -62,10 +63,12 @@ def predict(*paths: str, out: str | None = None, **settings: Any) -> None:
     """
     from . import api
 
-    places = [*filter(None, [settings.pop("model", None)]), *paths, *filter(None, [settings.pop("images", None), out])]
-    if len(places) < 3 or (out is None and len(places) > 3):
+    given = settings.pop("model", None), *paths, settings.pop("images", None), out
+    places = [place for place in given if isinstance(place, str)]
+    if len(places) < 3 or Path(places[-2], "models", "model.pt").exists():
         raise InputError("expected dcpseg predict MODEL [MODEL ...] IMAGES --out DIR.")
-    api.predict(**_values(settings, bundle_root=places[:-2], dataset_dir=places[-2], output_dir=places[-1]))
+    models = [part for text in places[:-2] for part in ([text] if Path(text).exists() else text.split(","))]
+    api.predict(**_values(settings, bundle_root=models, dataset_dir=places[-2], output_dir=places[-1]))
 
 
 def evaluate(predictions: str, labels: str, out: str, **settings: Any) -> None:
@@ -146,10 +149,11 @@ def _values(settings: dict[str, Any], **paths: Any) -> dict[str, Any]:
     """Settings are read as Python literals, but paths stay exactly as they were typed."""
     from .schema import PATHS
 
+    as_typed = *PATHS, "other_models"
     if twice := settings.keys() & paths.keys():
         raise InputError(f"{twice.pop()} is already one of this command's own arguments. Give it once.")
     return paths | {
-        name: DefaultParseValue(text) if isinstance(text, str) and name not in PATHS and text[:1] != "$" else text
+        name: DefaultParseValue(text) if isinstance(text, str) and name not in as_typed and text[:1] != "$" else text
         for name, text in settings.items()
     }
 

@@ -89,8 +89,11 @@ def test_the_command_takes_several_models(model, cohort, tmp_path, command):
     assert dice(load(tmp_path / "out" / "case7.nii.gz")[0] == 1, scan(7)[1] == 1) > 0.85
     with pytest.raises(SystemExit, match="has no models/model"):
         command("predict", model, tmp_path, cohort, "--out", tmp_path / "out")
-    with pytest.raises(SystemExit, match="expected dcpseg predict"):
-        command("predict", model, "--out", tmp_path / "out")
+    command("predict", f"{model},{model}", cohort, tmp_path / "again")
+    assert table(tmp_path / "again") == table(tmp_path / "out")
+    for arguments in ([model, "--out", tmp_path / "out"], [model, twin, cohort.parent], [model, cohort, "--out"]):
+        with pytest.raises(SystemExit, match="expected dcpseg predict"):
+            command("predict", *arguments)
 
 
 def test_models_of_other_classes_make_no_ensemble(model, cohort, tmp_path):

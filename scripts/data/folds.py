@@ -8,7 +8,7 @@ from ..errors import InputError
 from .survey import Record, Survey
 
 
-def subjects(survey: Survey) -> list[list[Record]]:
+def _subjects(survey: Survey) -> list[list[Record]]:
     """The training scans in groups that must stay together: those of one person, and copies of one scan.
 
     Only groups with a label are given, and those with some foreground come first.
@@ -26,13 +26,15 @@ def _has_foreground(records: list[Record]) -> bool:
     return any(record.label and record.label.structures for record in records)
 
 
-def make_folds(survey: Survey, count: int) -> list[Survey]:
-    """No scan of a held-out subject stays in a fold's training, not even an unlabelled one."""
-    groups = subjects(survey)
-    if sum(map(_has_foreground, groups)) < 2:
+def make_folds(survey: Survey, count: int | None = None) -> list[Survey]:
+    """By default up to five. No scan of a held-out subject stays in a fold's training, not even an unlabelled one."""
+    groups = _subjects(survey)
+    most = sum(map(_has_foreground, groups))
+    if most < 2:
         raise InputError("cross-validation needs two labelled subjects or more with some foreground.")
-    if count > len(groups):
-        raise InputError(f"folds is {count}, but only {len(groups)} subjects are labelled. Use 2 to {len(groups)}.")
+    count = count or min(most, 5)
+    if count > most:
+        raise InputError(f"folds is {count}, but only {most} subjects have a label with foreground. Use 2 to {most}.")
     folds = []
     for fold in range(count):
         out = {record.case for group in groups[fold::count] for record in group}

@@ -11,7 +11,7 @@ from ..data.profile import Profile, measure
 from ..data.survey import Survey, survey_dataset
 from ..errors import InputError
 from ..hardware import Hardware, find_hardware, keep_freed_memory
-from ..inference.predictor import predict_cases
+from ..inference.predictor import TABLE, predict_cases
 from ..results.check import describe_cohort, describe_plan
 from ..results.evaluate import score_pairs
 from ..settings import Config
@@ -66,7 +66,7 @@ def _train(config: Config, given: Config, survey: Survey, hardware: Hardware, fo
                 _score(saved, _predict(saved, cases, run.path / use / "predictions"), run, use)
         if folds:
             _cross_validate(config, given, folds, hardware)
-        if config["report"] and not (trained and not folds and ranks.gather(run.report.exists())[0]):
+        if config["report"]:
             _report(saved, survey, run)
 
 
@@ -136,9 +136,9 @@ def _cross_validate(config: Config, given: Config, folds: list[Survey], hardware
 def _report(config: Config, survey: Survey, run: RunFolder) -> None:
     from ..report.page import write_report
 
-    unlabeled = survey.cohort.unlabeled
-    if unlabeled and not ranks.gather(run.scored_uses())[0]:
+    unlabeled, preview = survey.cohort.unlabeled, run.path / PREVIEW / "predictions"
+    if unlabeled and not ranks.gather(run.scored_uses() or (preview / TABLE).exists())[0]:
         picks = np.unique(np.linspace(0, len(unlabeled) - 1, PREVIEW_SCANS).round().astype(int))
-        _predict(config, [unlabeled[index] for index in picks], run.path / PREVIEW / "predictions")
+        _predict(config, [unlabeled[index] for index in picks], preview)
     if ranks.rank() == 0:
         write_report(run, survey.cohort)

@@ -58,7 +58,8 @@ class Model:
         self.profile = Profile.read(run.profile)
 
     def planes(self, prepared: Prepared, axis: int) -> Iterator[Tensor]:
-        return on_scan_grid(self._slabs(prepared.image, axis), prepared, axis, len(self.preprocessor.classes) + 1)
+        classes = len(self.preprocessor.classes) + 1
+        return on_scan_grid(self._slabs(prepared.image, axis), prepared, axis, classes, self.hardware.device)
 
     def _slabs(self, image: Tensor, axis: int) -> Iterator[Slab]:
         """Most scans are one slab. A large one is cut along `axis`, with half a patch of context either side."""
@@ -82,7 +83,9 @@ class Model:
         return self.inferer(image[None], lambda x: logits(x).cpu())[0]
 
 
-def on_scan_grid(slabs: Iterable[Slab], prepared: Prepared, axis: int, classes: int) -> Iterator[Tensor]:
+def on_scan_grid(
+    slabs: Iterable[Slab], prepared: Prepared, axis: int, classes: int, device: torch.device
+) -> Iterator[Tensor]:
     """Probabilities (plane, class, *space) of the canonical scan along `axis`, in chunks that depend on the scan alone.
 
     Outside the box that the network saw, all is background.
@@ -93,7 +96,7 @@ def on_scan_grid(slabs: Iterable[Slab], prepared: Prepared, axis: int, classes: 
     places = ((torch.arange(count) + 0.5) * length / count - 0.5).clamp(0, length - 1)
 
     def background(planes: int) -> Tensor:
-        return torch.eye(classes)[0].view(1, -1, 1, 1).repeat(planes, 1, *shape)
+        return torch.eye(classes, device=device)[0].view(1, -1, 1, 1).repeat(planes, 1, *shape)
 
     def runs(start: int, stop: int) -> Iterator[tuple[int, int]]:
         return itertools.pairwise(sorted({start, stop, *range(start + -start % size, stop, size)}))
@@ -104,6 +107,7 @@ def on_scan_grid(slabs: Iterable[Slab], prepared: Prepared, axis: int, classes: 
             for start, stop in runs(*(span.start + int((places < end).sum()) for end in (low, high))):
                 wanted = places[start - span.start : stop - span.start] - offset
                 planes = _resample(slab.movedim(axis + 1, 0), wanted, [side.stop - side.start for side in box])
+                planes = planes.to(device)  # the slab is on the host if the device was full
                 if list(planes.shape[2:]) != shape:
                     planes, inner = background(len(planes)), planes
                     planes[:, :, *box] = inner
@@ -117,9 +121,9 @@ def on_scan_grid(slabs: Iterable[Slab], prepared: Prepared, axis: int, classes: 
 
 
 def _resample(probabilities: Tensor, places: Tensor, shape: list[int]) -> Tensor:
-    """Planes of `shape` at fractional `places` along the first axis, on the host."""
+    """Planes of `shape` at fractional `places` along the first axis."""
     places = places.to(probabilities.device)
     below = places.long()
     above = (below + 1).clamp(max=len(probabilities) - 1)
     planes = probabilities[below].lerp_(probabilities[above], (places - below).view(-1, 1, 1, 1))
-    return (planes if list(planes.shape[2:]) == shape else F.interpolate(planes, shape, mode="bilinear")).cpu()
+    return planes if list(planes.shape[2:]) == shape else F.interpolate(planes, shape, mode="bilinear")

@@ -40,10 +40,10 @@ def decide(
     kept, mass, start = torch.empty(classes * keep, *shape, dtype=torch.float16), torch.zeros(classes - 1), 0
     for planes in chunks:
         for whole, part in zip((certainty, indices), planes.max(1), strict=True):
-            whole.movedim(axis, 0)[start : start + len(planes)] = part
+            whole.movedim(axis, 0)[start : start + len(planes)] = part.to("cpu", whole.dtype)
         if keep:
-            kept.movedim(axis + 1, 0)[start : start + len(planes)] = planes
-        mass += F.threshold(planes[:, 1:], NEGLIGIBLE, 0).sum((0, 2, 3))
+            kept.movedim(axis + 1, 0)[start : start + len(planes)] = planes.to("cpu", kept.dtype)
+        mass += F.threshold(planes[:, 1:], NEGLIGIBLE, 0).sum((0, 2, 3)).cpu()
         start += len(planes)
     final = postprocessor(indices.numpy())
     inside = final > 0

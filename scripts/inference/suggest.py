@@ -29,15 +29,23 @@ def rank(doubt: np.ndarray, looks: np.ndarray, subjects: Sequence[str]) -> list[
     `looks` (unit vectors) and `subjects` have the candidates first, and then the labelled scans. Novelty is
     the distance to the nearest scan that is labelled or ranked higher, in typical distances, and at most 1.
     """
-    count, distances = len(doubt), (1 - looks @ looks.T).clip(0)
-    novelties = np.minimum(distances / (np.median(distances[np.triu_indices(len(looks), 1)]) or 1), 1)
-    people = np.unique(subjects, return_inverse=True)[1]
-    np.minimum(novelties, SAME_SUBJECT, out=novelties, where=people[:, None] == people)
-    novelty, waiting, order = novelties[:count, count:].min(1, initial=1), np.ones(count, bool), []
+    count, people = len(doubt), np.unique(subjects, return_inverse=True)[1]
+    some = looks[:: len(looks) // 300 + 1]
+    typical = np.median((1 - some @ some.T)[~np.eye(len(some), dtype=bool)]) if len(some) > 1 else 1
+    novelty, waiting, order = np.ones(count), np.ones(count, bool), []
+
+    def take(index: int) -> None:
+        distance = (1 - looks[:count] @ looks[index]).clip(0) / max(typical, 1e-6)
+        limit = np.where(people[:count] == people[index], SAME_SUBJECT, 1)
+        np.minimum(novelty, np.minimum(distance, limit), out=novelty)
+
+    for labelled in range(count, len(looks)):
+        take(labelled)
     for _ in range(count):
         best = int(np.where(waiting, doubt * novelty, -1).argmax())
         order.append((best, float(novelty[best])))
-        waiting[best], novelty = False, np.minimum(novelty, novelties[best, :count])
+        waiting[best] = False
+        take(best)
     return order
 
 

@@ -64,6 +64,6 @@ class LabelMapd(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
         prepared, stitched = data["prepared"], data["pred"].as_subclass(torch.Tensor)
         stitched = stitched.reshape(stitched.shape[-4:])  # MONAI Deploy leaves the batch's axis in place
-        chunks = on_scan_grid([(0, stitched.shape[1], 0, stitched)], prepared, 0, len(stitched))
+        chunks = on_scan_grid([(0, stitched.shape[1], 0, stitched)], prepared, 0, len(stitched), stitched.device)
         label = decide(chunks, prepared, 0, self.postprocessor).label
         return {**data, "pred": MetaTensor(label[None].copy(), meta=dict(data["image"].meta))}

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from .. import api
-from ..data.folds import make_folds, subjects
+from ..data.folds import make_folds
 from ..data.layouts import find_cohort
 from ..data.survey import survey_dataset
 from ..engine.run import CROSS_VALIDATION
@@ -21,7 +21,7 @@ from ..settings import Config, shipped, training_config
 from .metrics import METRICS
 from .tables import markdown_table
 
-DEFAULT_ROWS, DEFAULT_SEEDS, MOST_FOLDS = ("supervised", "mean-teacher", "bcp", "dcp"), (0, 1, 2), 5
+DEFAULT_ROWS, DEFAULT_SEEDS = ("supervised", "mean-teacher", "bcp", "dcp"), (0, 1, 2)
 _TITLES = {"dice": "Dice (%)", "jaccard": "Jaccard (%)", "hd95": "HD95", "asd": "ASD"}
 
 
@@ -74,7 +74,7 @@ def _scored_on(config: Config) -> tuple[str, int | None]:
     survey = survey_dataset(config)
     if survey.problems:
         raise InputError(*survey.problems)
-    return CROSS_VALIDATION, len(make_folds(survey, config["folds"] or min(MOST_FOLDS, len(subjects(survey)))))
+    return CROSS_VALIDATION, len(make_folds(survey, config["folds"]))
 
 
 def run_comparison(methods: str | None, table: str | None, seeds: str | None, settings: Config) -> None:
