@@ -1,9 +1,10 @@
 """The device and number format to work in, and networks made ready for them."""
 
 import ctypes
+import mmap
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from .errors import InputError
 
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
+_MADV_HUGEPAGE = 14
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,10 @@ class Hardware:
 
     def forward(self, network: nn.Module, images: Tensor) -> Tensor:
         """The network's logits in float32, computed in mixed precision."""
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+        from .networks.cpu_layers import recomputing
+
+        mixed = torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+        with mixed, recomputing() if self.device.type == "cpu" else nullcontext():
             logits = network(_channels_last(images))
         return logits.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
 
@@ -87,6 +92,16 @@ def find_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
     return Hardware(found, getattr(torch, precision))
 
 
+def _ask_for_huge_pages(libc: ctypes.CDLL, blocks: int = 8, size: int = 2**29) -> None:
+    """Mark the heap's next 4 GB, which take no memory until they are used. A refusal does no harm."""
+    libc.malloc.restype = ctypes.c_void_p
+    addresses = [address for _ in range(blocks) if (address := libc.malloc(size))]
+    for address in addresses:
+        libc.madvise(ctypes.c_void_p(address - address % mmap.PAGESIZE), ctypes.c_size_t(size), _MADV_HUGEPAGE)
+    for address in addresses:
+        libc.free(ctypes.c_void_p(address))
+
+
 @contextmanager
 def keep_freed_memory() -> Iterator[None]:
     """Have glibc reuse freed activations, where it would return them and fault every page in again."""
@@ -94,9 +109,11 @@ def keep_freed_memory() -> Iterator[None]:
         yield
         return
     libc = ctypes.CDLL(None)
+    libc.malloc_trim(0)  # what the threads that read the scans have left
     libc.mallopt(_M_MXFAST, 0)  # small freed blocks would keep large ones from merging
     libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
-    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    _ask_for_huge_pages(libc)
     try:
         yield
     finally:  # the most that glibc would choose itself

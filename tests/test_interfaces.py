@@ -159,7 +159,7 @@ def test_check_shows_the_plan_the_problems_and_a_sheet(tmp_path, command, capsys
     assert all((tmp_path / out / "contact-sheet.png").read_bytes().startswith(b"\x89PNG") for out in ("good", "bad"))
 
 
-def test_light_commands_import_no_more_than_they_use(cohort, tmp_path):
+def test_light_commands_import_no_more_than_they_use(cohort, model, tmp_path):
     def imported(*arguments):
         result = run(sys.executable, "-X", "importtime", *DCPSEG, *arguments, cwd=tmp_path)
         assert result.returncode == 0
@@ -169,6 +169,7 @@ def test_light_commands_import_no_more_than_they_use(cohort, tmp_path):
     assert not imported("train", "--help") & {"numpy", "torch"}
     assert not imported("evaluate", labels, labels, "--out", "scores") & {"torch", "monai", "matplotlib", "SimpleITK"}
     assert not imported("check", cohort) & {"monai", "ignite"}
+    assert not imported("report", shutil.copytree(model, tmp_path / "run")) & {"torch", "monai"}
 
 
 def test_another_package_named_scripts_does_not_get_in_the_way(model, cohort, tmp_path, monkeypatch):

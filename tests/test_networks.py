@@ -7,7 +7,7 @@ from torch import nn
 from dcpseg.scripts.hardware import Hardware, find_hardware
 from dcpseg.scripts.method.batch import PSEUDO, REAL, Batch, join
 from dcpseg.scripts.method.loss import DiceCrossEntropy, MaskedLoss
-from dcpseg.scripts.networks import UNet, VNet
+from dcpseg.scripts.networks import UNet, VNet, cpu_layers
 
 CPU = torch.device("cpu")
 NETWORKS = {
@@ -33,8 +33,9 @@ def test_networks_are_scriptable(make, shape):
     ("dtype", "loss_error", "gradient_error"), [(torch.float32, 1e-5, 1e-2), (torch.bfloat16, 5e-3, 0.2)]
 )
 @pytest.mark.parametrize(("make", "shape"), NETWORKS.values(), ids=NETWORKS)
-def test_the_fast_path_matches_plain_float32(make, shape, dtype, loss_error, gradient_error):
+def test_the_fast_path_matches_plain_float32(make, shape, dtype, loss_error, gradient_error, monkeypatch):
     """Relative errors of the loss, and of the whole gradient in the Euclidean norm."""
+    monkeypatch.setattr(cpu_layers, "RECOMPUTED_VALUES", 20_000)  # the first level's outputs, as in a large patch
     torch.manual_seed(0)
     plain, hardware, images = make(), Hardware(CPU, dtype), torch.randn(4, 1, *shape) + 0.5
     fast = hardware.adopt(deepcopy(plain), len(shape))

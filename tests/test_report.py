@@ -12,7 +12,6 @@ import dcpseg
 from dcpseg.scripts.data.cases import Case
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import read_csv
-from dcpseg.scripts.method.batch import PSEUDO, REAL
 from dcpseg.scripts.report.figures import three_planes
 from dcpseg.scripts.results.pictures import Overlay
 
@@ -46,7 +45,7 @@ def test_a_tested_run_shows_its_scores_volumes_and_pictures_offline(model, tmp_p
 
 def test_the_saved_batch_has_real_and_pseudo_labels_where_the_image_has_the_blobs(model):
     batch = np.load(model / "logs" / "batch-A.npz")
-    assert all({REAL, PSEUDO} <= set(np.unique(source)) for source in batch["source"])
+    assert batch["real"].any((1, 2)).all() and batch["pseudo"].any((1, 2)).all()
     image, label = batch["image"], batch["label"]
     assert image[label == 1].mean() > 1 and image[label == 2].mean() < -1
 

@@ -8,6 +8,7 @@ from ignite.engine import Events
 from torch import Tensor
 
 from ..files import atomic
+from ..method.batch import PSEUDO, REAL
 from . import ranks
 from .trainer import DCPTrainer
 
@@ -36,7 +37,8 @@ class Snapshots:
             interest = (seams + 1) ** 3 * (np.count_nonzero(label, (2, 3)) + 1.0)  # of a plane: both boxes, and labels
             best = np.arange(len(shown)), interest.argmax(1)
             first_half = output["batch"].image.chunk(2)[0][:, 0].flatten()
-            arrays = {"image": image[best], "label": label[best], "source": source[best], "steps": self.steps}
+            arrays = {"image": image[best], "label": label[best], "steps": self.steps}
+            arrays |= {"real": source[best] == REAL, "pseudo": source[best] == PSEUDO}
             arrays["voxels"] = first_half[:: (len(first_half) // VOXELS) | 1].cpu().numpy()
             with atomic(self.log_dir / f"batch-{kind}.npz") as file:
                 np.savez(file, step=schedule.iteration, **arrays)

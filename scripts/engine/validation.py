@@ -10,6 +10,7 @@ from ignite.engine import Events
 from torch import Tensor
 
 from ..data.cache import CachedVolumes
+from ..data.plan.windows import validation_stride
 from ..inference.windows import Windows
 from ..method.components import keep_largest
 from ..method.ensembles import most_likely
@@ -21,7 +22,7 @@ from .weights import plain_weights
 class Validator:
     """Scores the student after the first stage and `checks` times in the run's second half, and keeps the best.
 
-    The score is the mean Dice at the plan's spacing, with windows that overlap by half.
+    The score is the mean Dice at the plan's spacing, with windows that overlap by a quarter.
     """
 
     def __init__(
@@ -29,7 +30,7 @@ class Validator:
     ) -> None:
         self.dataset, self.one_piece = dataset, one_piece
         self.marks = np.linspace(0.5, 1, checks + 1)[1:]
-        self.inferer = Windows(patch_size, [max(1, n // 2) for n in patch_size], slice_axis)
+        self.inferer = Windows(patch_size, validation_stride(patch_size), slice_axis)
         self.passed, self.step, self.dice, self.weights = 0, 0, -1.0, dict[str, Tensor]()
 
     def attach(self, trainer: DCPTrainer) -> None:

@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 from torch.nn import functional as F
 
 ROW_LENGTH = 256
+RECOMPUTED_VALUES = 2**23  # for smaller tensors, the memory is not worth the time
 Leak = float | None  # the negative slope of a ReLU that is fused with a norm, if one is
 _CONVOLUTIONS = nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d
 _BATCH_NORMS, _INSTANCE_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d), (nn.InstanceNorm2d, nn.InstanceNorm3d)
@@ -129,9 +131,35 @@ class _Normalise(torch.autograd.Function):
         return _restore(out, grads[0]), grad_weight, grad_bias, None, None, None
 
 
+def _recompute(x: Tensor, scales: Tensor, shifts: Tensor, leak: Leak) -> Tensor:
+    rows = _rows(x)[0]
+    rows = rows.view(len(scales), -1, rows.shape[2])
+    out = torch.empty_like(rows)
+    for part in zip(rows, scales, shifts, out, strict=True):
+        _affine(*part)
+    return _restore(_rectify(out, leak), x)
+
+
+def recomputing() -> saved_tensors_hooks:
+    """Within this, a large output of a fused norm is not kept for the backward pass, but worked out again."""
+
+    def pack(tensor: Tensor) -> Callable[[], Tensor]:
+        version, recipe = getattr(tensor, "recipe", (None, None))
+        if recipe and version == tensor._version:
+            return recipe
+        kept = tensor.detach()
+        return lambda: kept
+
+    return saved_tensors_hooks(pack, lambda recipe: recipe())
+
+
 def _by_statistics(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, leak: Leak) -> Any:
     if torch.is_grad_enabled():
-        return _Normalise.apply(x, weight, bias, groups, eps, leak)
+        out, means, variances = _Normalise.apply(x, weight, bias, groups, eps, leak)
+        if leak is not None and x.numel() >= RECOMPUTED_VALUES:
+            scales = weight.detach() * (variances + eps).rsqrt()
+            out.recipe = out._version, partial(_recompute, x.detach(), scales, bias.detach() - means * scales, leak)
+        return out, means, variances
     out, _, means, variances = _normalise(x, weight, bias, groups, eps, leak, in_place=leak is not None)
     return out, means, variances
 

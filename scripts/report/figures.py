@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import gaussian_kde
 
-from ..method.batch import PSEUDO, REAL
 from ..results.colours import Colour
 from ..results.pictures import Overlay, Panel
 
@@ -92,8 +91,9 @@ def batch(snapshot: Snapshot, colours: dict[int, Colour]) -> Figure:
     figure = Figure(figsize=(6.4, np.clip(3 * 6.4 / count * up / across, 2.4, 6.4)))
     grid = figure.subplots(3, count, squeeze=False)
     figure.subplots_adjust(0.01, 0.01, 0.99, 0.99, 0.04, 0.04)
-    by_index, origins = dict(enumerate(colours.values(), 1)), {REAL: (0.1, 0.75, 0.3), PSEUDO: (0.75, 0.2, 0.85)}
-    for column, image, label, source in zip(grid.T, *(snapshot[k] for k in ("image", "label", "source")), strict=True):
+    by_index, origins = dict(enumerate(colours.values(), 1)), {1: (0.1, 0.75, 0.3), 2: (0.75, 0.2, 0.85)}
+    sources = snapshot["real"] + 2 * snapshot["pseudo"]
+    for column, image, label, source in zip(grid.T, snapshot["image"], snapshot["label"], sources, strict=True):
         blank = np.zeros_like(label)
         for axes, layer, tints in zip(column, (blank, label, source), ({}, by_index, origins), strict=True):
             Panel("", image, snapshot["steps"], layer, blank).draw(axes, tints)

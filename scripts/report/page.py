@@ -37,7 +37,7 @@ def write_report(run: RunFolder, cohort: Cohort) -> Path:
     colours = {value: by_value[value] for value in names}
     snapshots = {f.stem.removeprefix("batch-"): dict(np.load(f)) for f in sorted(run.path.glob("logs/batch-*.npz"))}
     paths = {kind: snapshot for kind, snapshot in snapshots.items() if kind != "pretraining"}
-    kind = max(snapshots, key=lambda kind: np.count_nonzero(np.diff(snapshots[kind]["source"])), default=None)
+    kind = max(snapshots, key=lambda kind: np.count_nonzero(np.diff(snapshots[kind]["real"])), default=None)
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )

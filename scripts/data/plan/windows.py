@@ -1,6 +1,7 @@
 """Planning what whole scans cost: the windows' stride in prediction, and how often to validate."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,6 +12,10 @@ from .patch import PATCH_VOXELS
 WINDOW_VOXELS = 8e6  # to spend on the median scan: about a second on two cores
 STEP_PASSES = 5  # a step's work on each of `batch_size` crops, in forward passes: two teachers' and the student's three
 VALIDATION_SHARE = 0.04
+
+
+def validation_stride(patch: Sequence[int]) -> list[int]:
+    return [max(1, 3 * n // 4) for n in patch]
 
 
 def _window_voxels(plan: Plan, record: Record, stride: list[int]) -> float:
@@ -30,7 +35,8 @@ def plan_windows(plan: Plan, survey: Survey, steps: float) -> None:
     costs = (np.median([_window_voxels(plan, record, stride) for record in survey.training]) for stride in strides)
     stride = next((stride for stride, cost in zip(strides, costs, strict=True) if cost <= WINDOW_VOXELS), strides[-1])
     plan.choose("window_stride", stride, "in prediction: as dense as is quick, from half a patch to an eighth")
-    if check := sum(_window_voxels(plan, r, strides[-1]) for r in survey.records["validation"] if r.case.label):
+    sparse = validation_stride(patch)
+    if check := sum(_window_voxels(plan, r, sparse) for r in survey.records["validation"] if r.case.label):
         training = steps * STEP_PASSES * plan.settings["batch_size"] * max(math.prod(patch), PATCH_VOXELS[0])
         reason = f"to choose the model, in about {VALIDATION_SHARE:.0%} of the budget"
         plan.choose("validations", int(np.clip(VALIDATION_SHARE * training / check - 1, 2, 10)), reason)
