@@ -49,3 +49,11 @@ def test_an_unfinished_run_resumes_to_the_same_weights(stored, cohort):
     shutil.rmtree(stored / "models")
     found = weights(dcpseg.train(cohort, stored, **settings, device="cpu", report=False))
     assert max((found[name] - expected[name]).abs().max() for name in expected) < 0.01
+
+
+@pytest.mark.parametrize("stored", [1], indirect=True)
+def test_a_run_from_before_validation_is_one_without_it(stored, cohort):
+    settings = json.loads((stored / "run.json").read_text())["settings"] | {"device": "cpu", "report": False}
+    assert dcpseg.train(cohort, stored, **settings, validations=0) == stored
+    with pytest.raises(dcpseg.InputError, match="validations was not given"):
+        dcpseg.train(cohort, stored, **settings, validations=2)

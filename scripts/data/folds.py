@@ -31,7 +31,11 @@ def make_folds(survey: Survey, count: int | None = None) -> list[Survey]:
     groups = _subjects(survey)
     most = sum(map(_has_foreground, groups))
     if most < 2:
-        raise InputError("cross-validation needs two labelled subjects or more with some foreground.")
+        found = ", ".join(group[0].case.person for group in groups[:most])
+        raise InputError(
+            f"cross-validation needs two labelled subjects or more with some foreground, but there is only {found!r}. "
+            "Label another, or give each scan's `subject` in a datalist."
+        )
     count = count or min(most, 5)
     if count > most:
         raise InputError(f"folds is {count}, but only {most} subjects have a label with foreground. Use 2 to {most}.")

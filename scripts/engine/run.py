@@ -21,7 +21,7 @@ from ..files import read_json, write_json, write_text
 from ..results.check import cohort_table
 from ..schema import SCHEMA
 from ..settings import HOUSEKEEPING, Config, closure, override, read_yaml, shipped, to_yaml, write_yaml
-from .migrations import FORMAT, check_format, current_inference
+from .migrations import FORMAT, check_format, current_inference, current_settings
 
 CROSS_VALIDATION, PREVIEW = "cross-validation", "preview"
 _OURS = (
@@ -77,7 +77,7 @@ class RunFolder:
     def check_settings(self, given: Config) -> None:
         """Refuse a folder with other people's files, or with a run that was begun with other settings."""
         if self.record_file.exists():
-            before = self.record()["settings"]
+            before = current_settings(self.record(), given)
             if self.begun:
                 self._refuse(
                     f"{name} was {before.get(name, 'not given')}, but is now {given.get(name, 'not given')}"

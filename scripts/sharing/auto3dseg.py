@@ -34,7 +34,8 @@ class DCPAlgo(BundleAlgo):
             files = {key: np.ravel(entry[key]) for key in ("image", "label") if entry.get(key)}
             return entry | {key: [root / name for name in names] for key, names in files.items()}
 
-        training, unlabeled = (list(map(located, datalist.get(key, []))) for key in ("training", "unlabeled"))
+        training = list(map(located, datalist["training"]))
+        unlabeled = [located(entry) for key in ("unlabeled", "unlabelled") for entry in datalist.get(key, [])]
         held_out = [entry for entry in training if entry.get("fold") == kwargs["fold"]]
         subjects = {entry.get("subject") for entry in held_out} - {None}
         fold = {
