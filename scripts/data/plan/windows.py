@@ -11,7 +11,7 @@ from .patch import PATCH_VOXELS
 
 WINDOW_VOXELS = 8e6  # to spend on the median scan: about a second on two cores
 STEP_PASSES = 5  # a step's work on each of `batch_size` crops, in forward passes: two teachers' and the student's three
-VALIDATION_SHARE = 0.04
+VALIDATION_SHARE = 0.02
 
 
 def validation_stride(patch: Sequence[int]) -> list[int]:
