@@ -82,7 +82,7 @@ def step(preset: str = "la", precision: str = "auto", device: str = "auto", repe
 
 
 def overhead(data: str, minutes: float = 1, **settings: Any) -> None:
-    """The shares of a real training run that go to drawing batches, and to logging and checkpoints."""
+    """The shares of a real training run that go to drawing batches, and to validation, logging and checkpoints."""
     spent = dict.fromkeys(("data", "steps"), 0.0)
 
     def timed(account: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -102,5 +102,6 @@ def overhead(data: str, minutes: float = 1, **settings: Any) -> None:
         trainer.run()
         total = time.perf_counter() - start
     print(
-        f"cropping and warping: {spent['data'] / total:.1%}; logging and checkpoints: {1 - spent['steps'] / total:.1%}"
+        f"cropping and warping: {spent['data'] / total:.1%}; "
+        f"validation, logging and checkpoints: {1 - spent['steps'] / total:.1%}"
     )

@@ -96,7 +96,9 @@ def _ask_for_huge_pages(libc: ctypes.CDLL, blocks: int = 8, size: int = 2**29) -
     """Mark the heap's next 4 GB, which take no memory until they are used. A refusal does no harm."""
     import resource
 
-    if any(resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)):
+    if any(
+        resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)
+    ):
         return  # some clusters limit addresses, not memory
     libc.malloc.restype = ctypes.c_void_p
     addresses = [address for _ in range(blocks) if (address := libc.malloc(size))]
