@@ -67,7 +67,7 @@ class Predictor:
             yield "uncertainty", 1 - result.certainty
 
     def _row(self, case: Case, result: Segmentation) -> dict[str, Any]:
-        (confidence, flags), scan = self.segmenter.judge(result), result.prepared.scan
+        (confidence, flags, _), scan = self.segmenter.judge(result), result.prepared.scan
         row = {"case": case.name, "file": case.output.as_posix(), "confidence": round(confidence, 5)}
         row["flags"] = "; ".join(flags)
         for name, voxels in zip(self.segmenter.classes, result.voxels.tolist(), strict=True):

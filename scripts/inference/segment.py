@@ -94,8 +94,8 @@ class Segmenter:
         means = (sum(rest, first).div_(len(streams)) for first, *rest in zip(*streams, strict=True))
         return decide(means, inputs[0], axis, self.postprocessor, keep_probabilities)
 
-    def judge(self, result: Segmentation) -> tuple[float, list[str]]:
-        """The confidence, from 0 to 1, and reasons for doubt.
+    def judge(self, result: Segmentation) -> tuple[float, list[str], bool]:
+        """The confidence, from 0 to 1; reasons for doubt; and whether the scan is unlike the training scans.
 
         Confidence is the mean expected Dice of the classes that are predicted, or that every label had.
         """
@@ -103,11 +103,11 @@ class Segmenter:
         wanted = np.isin(list(self.classes.values()), self.profile.always if self.profile else [])
         missing = [name for name, is_missing in zip(self.classes, wanted & ~present, strict=True) if is_missing]
         flags = [f"no {name}" for name in missing] if present.any() else ["empty"]
-        if unusual := self.unusual(result):
+        if unusual := self._unusual(result):
             flags.append(f"unlike the training scans in {', '.join(unusual)}")
-        return float(result.expected_dice[present | wanted].mean()) if present.any() else 0.0, flags
+        return float(result.expected_dice[present | wanted].mean()) if present.any() else 0.0, flags, bool(unusual)
 
-    def unusual(self, result: Segmentation) -> list[str]:
+    def _unusual(self, result: Segmentation) -> list[str]:
         """In what the scan differs from the first model's training scans."""
         grid = result.prepared.grid.canonical()
         image = result.prepared.image.numpy()

@@ -63,8 +63,9 @@ def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int)
             else:
                 result = segmenter(case)
                 prepared = result.prepared
-                verdicts.append(segmenter.judge(result))
-                doubt.append((1 - verdicts[-1][0]) * (UNUSUAL if segmenter.unusual(result) else 1))
+                confidence, flags, unusual = segmenter.judge(result)
+                verdicts.append((confidence, flags))
+                doubt.append((1 - confidence) * (UNUSUAL if unusual else 1))
             cases.append(case)
             looks.append(thumbnail(prepared.image[0].numpy(), THUMBNAIL).ravel())
         except InputError as error:
