@@ -6,10 +6,15 @@ import sys
 import torch
 from helpers import QUICK, REPOSITORY, run, same, weights
 
-# A handler that records what its rank sees, and dies once if asked to.
+# A handler that records what its rank sees and which threads are left at exit, and dies once if asked to.
 SPY = """
-import os, pathlib, torch
+import atexit, os, pathlib, torch
 from ignite.engine import Events
+
+@atexit.register
+def note_threads():
+    names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+    pathlib.Path(__file__).with_name(f"threads{os.environ['RANK']}.txt").write_text("".join(names))
 
 class Spy:
     def attach(self, trainer):
@@ -55,6 +60,8 @@ def test_two_processes_train_resume_and_score(cohort, tmp_path, monkeypatch):
 
     result = torchrun(data, tmp_path / "whole", spy, *settings)
     assert result.returncode == 0, result.stderr
+    for rank in (0, 1):  # a thread of gloo's that is still at work when Python ends aborts the process
+        assert "gloo" not in (tmp_path / f"threads{rank}.txt").read_text()
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
     assert first["cases"] != second["cases"]
     assert first["paths"] == second["paths"] and set(first["paths"]) == {0, 1}
@@ -69,4 +76,5 @@ def test_two_processes_train_resume_and_score(cohort, tmp_path, monkeypatch):
     assert "Resuming" in torchrun(data, tmp_path / "parts", spy, *settings).stdout
     assert same(weights(tmp_path / "whole"), weights(tmp_path / "parts"))
 
-    assert torchrun(data, tmp_path / "timed", spy, "--minutes=0.02").returncode == 0  # both stop at the same step
+    result = torchrun(data, tmp_path / "timed", spy, "--minutes=0.02")  # both stop at the same step
+    assert result.returncode == 0, result.stderr

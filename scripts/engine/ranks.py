@@ -1,5 +1,6 @@
 """Training in several processes. Without a process group, every function acts as for a group of one."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -66,4 +67,5 @@ def process_group(hardware: Hardware) -> Iterator[None]:
         with redirect_stdout(None):
             yield
     wait()
+    gc.collect()  # a finished trainer holds the group, whose threads abort the process if they outlive the interpreter
     distributed.destroy_process_group()
