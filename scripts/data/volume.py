@@ -53,6 +53,11 @@ class Volume:
     def spacing(self) -> np.ndarray | None:
         return None if self.affine is None else np.linalg.norm(self.affine[:3, :3], axis=0)
 
+    @property
+    def placement(self) -> np.ndarray:
+        """The affine for programs that need one: the identity, if the format stores none."""
+        return np.eye(4) if self.affine is None else self.affine
+
     def millilitres(self, voxels: int) -> float | None:
         return None if self.affine is None else float(f"{voxels * abs(np.linalg.det(self.affine[:3, :3])) / 1000:.6g}")
 

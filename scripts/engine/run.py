@@ -46,9 +46,9 @@ class RunFolder:
         file = self.path / use / "summary.json"
         return dict(read_json(file)) if file.exists() else None
 
-    def scored_uses(self) -> list[str]:
+    def summaries(self) -> dict[str, dict[str, Any]]:
         """The held-out scores that the run has, the most trustworthy first."""
-        return [use for use in ("test", CROSS_VALIDATION, "validation") if self.summary(use)]
+        return {use: found for use in ("test", CROSS_VALIDATION, "validation") if (found := self.summary(use))}
 
     def cohort(self) -> Cohort:
         return find_cohort(self.datalist)

@@ -137,7 +137,7 @@ def _report(config: Config, survey: Survey, run: RunFolder) -> None:
     from ..report.page import write_report
 
     unlabeled, preview = survey.cohort.unlabeled, run.path / PREVIEW / "predictions"
-    if unlabeled and not ranks.gather(run.scored_uses() or (preview / TABLE).exists())[0]:
+    if unlabeled and not ranks.gather(run.summaries() or (preview / TABLE).exists())[0]:
         picks = np.unique(np.linspace(0, len(unlabeled) - 1, PREVIEW_SCANS).round().astype(int))
         _predict(config, [unlabeled[index] for index in picks], preview)
     if ranks.rank() == 0:

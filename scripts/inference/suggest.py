@@ -96,9 +96,9 @@ def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int)
 
 def _write_draft(segmenter: Segmenter, case: Case, folder: OutputFolder) -> Path:
     result, stem = segmenter(case), formats.without_extension(case.output)
-    affine = result.prepared.scan.affine
-    grid = Volume(result.prepared.scan.data, np.eye(4) if affine is None else affine)
-    if affine is None:  # 3D Slicer does not open HDF5, so it gets a copy of the scan
+    scan = result.prepared.scan
+    grid = Volume(scan.data, scan.placement)
+    if scan.affine is None:  # 3D Slicer does not open HDF5, so it gets a copy of the scan
         folder.inner("images").write_map(Path(f"{stem}.nrrd"), case.read_image().data[0], grid)
     colours = class_colours(segmenter.classes.values())
     segments = {value: (name, colours[value]) for name, value in segmenter.classes.items()}

@@ -29,7 +29,7 @@ class LoadImageFiled(LoadImaged):
     def __call__(self, data: Mapping[Hashable, Any], reader: Any = None) -> Data:
         files = data["image"] if isinstance(data["image"], list | tuple) else [data["image"]]
         scan = Case(tuple(map(Path, files))).read_image()
-        affine = np.eye(4) if scan.affine is None else scan.affine
+        affine = scan.placement
         meta: dict[str, Any] = {"affine": torch.tensor(affine), "original_affine": affine}
         meta |= {"spatial_shape": np.array(scan.shape)}
         meta |= {"filename_or_obj": str(files[0]), "has_geometry": scan.affine is not None}

@@ -13,6 +13,7 @@ from ..data.cases import Case, Cohort
 from ..engine.run import CROSS_VALIDATION, PREVIEW, RunFolder
 from ..errors import InputError
 from ..files import read_csv, write_text
+from ..inference.predictor import TABLE
 from ..results.colours import Colour, class_colours
 from ..results.compare import case_scores
 from ..results.pictures import Overlay
@@ -49,7 +50,7 @@ def write_report(run: RunFolder, cohort: Cohort) -> Path:
         plan=zip(plan.items(), reasons, strict=False),
         names={str(value): name for value, name in names.items()},
         legend=[(names[value], to_hex(colour)) for value, colour in colours.items()],
-        scores=[_scores(run, use, record) for use in run.scored_uses()],
+        scores=[_scores(run, use, summary, record) for use, summary in run.summaries().items()],
         overlays=list(_overlays(run, cohort, record, colours)),
         curves=list(_curves(run.path / "logs")),
         batch=kind and (kind, snapshots[kind]["step"], figures.data_url(figures.batch(snapshots[kind], colours))),
@@ -60,8 +61,7 @@ def write_report(run: RunFolder, cohort: Cohort) -> Path:
     return run.report
 
 
-def _scores(run: RunFolder, use: str, record: Mapping[str, Any]) -> dict[str, Any]:
-    summary = run.summary(use) or {}
+def _scores(run: RunFolder, use: str, summary: dict[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
     rows = [row for row in read_csv(run.path / use / "metrics.csv") if row["status"] != "absent"]
     unit = "ml" if all(row.get("predicted_ml") for row in rows) else "voxels"
     for row in rows:
@@ -78,15 +78,16 @@ def _overlays(
     run: RunFolder, cohort: Cohort, record: Mapping[str, Any], colours: dict[int, Colour]
 ) -> Iterator[dict[str, str]]:
     """The best, median and worst held-out scans; with none, unlabelled scans by the model's confidence."""
-    use = next(iter(run.scored_uses()), PREVIEW)
+    use = next(iter(run.summaries()), PREVIEW)
     folders, cases = [run.path / use / "predictions"], cohort.groups().get(use, cohort.unlabeled)
     if use == CROSS_VALIDATION:
-        folders, cases = sorted(run.path.glob(f"folds/*-of-{record.get('folds')}/test/predictions")), cohort.labeled
+        count, cases = record.get("folds", 0), cohort.labeled
+        folders = [run.fold(number + 1, count) / "test" / "predictions" for number in range(count)]
     if use != PREVIEW:
         names = dict.fromkeys(row["case"] for row in read_csv(run.path / use / "metrics.csv"))
         scores, measure = dict(zip(names, case_scores(run.path / use)[:, 0], strict=True)), "Dice"
         titles = "Best", "Median", "Worst"
-    elif (table := folders[0] / "confidence.csv").exists():
+    elif (table := folders[0] / TABLE).exists():
         scores, measure = {row["case"]: float(row["confidence"]) for row in read_csv(table)}, "confidence"
         titles = "Most confident", "Median", "Least confident"
     else:

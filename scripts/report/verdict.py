@@ -36,8 +36,7 @@ def judge(run: RunFolder, record: Mapping[str, Any]) -> Verdict:
             ["Accuracy. If training has stopped, repeat its command to resume it."],
         )
     headlines, measured, unmeasured = [], [], []
-    for use in run.scored_uses():
-        summary = run.summary(use) or {}
+    for use, summary in run.summaries().items():
         headlines.append(f"Mean Dice {summary['mean']['dice']:.2f} on {held_out(use, summary['cases'], record)}.")
         measured.append(" ".join([headlines[-1], *_qualifications(run, use, summary, record)]))
     if not headlines:

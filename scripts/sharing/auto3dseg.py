@@ -67,7 +67,7 @@ class DCPAlgo(BundleAlgo):
             maps[values] = torch.from_numpy(np.stack(result.probabilities)).float()
             removed = torch.from_numpy(result.label == 0) & (maps[0] < maps.amax(0))  # by the largest-piece rule
             maps[:, removed] = torch.eye(len(maps))[:, :1]
-            affine = np.eye(4) if result.prepared.scan.affine is None else result.prepared.scan.affine
+            affine = result.prepared.scan.placement
             meta = {"filename_or_obj": str(files[0]), "original_affine": affine, "spatial_shape": result.label.shape}
             predictions.append(MetaTensor(maps, torch.tensor(affine), meta))
         return predictions

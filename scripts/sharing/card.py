@@ -37,7 +37,7 @@ def make_metadata(run: RunFolder, config: Config) -> dict[str, Any]:
         "image_classes": f"{channels} channel{'s' * (channels > 1)}, with intensities as they were stored",
         "label_classes": f"0: background, {listed}",
         "pred_classes": f"0: background, {listed}",
-        "eval_metrics": {f"{use}_mean_dice": (run.summary(use) or {})["mean"]["dice"] for use in run.scored_uses()},
+        "eval_metrics": {f"{use}_mean_dice": summary["mean"]["dice"] for use, summary in run.summaries().items()},
     }
     formats = metadata["network_data_format"]
     both = {"spatial_shape": config["patch_size"]}
@@ -55,8 +55,7 @@ def make_metadata(run: RunFolder, config: Config) -> dict[str, Any]:
 
 def make_card(run: RunFolder, config: Config, metadata: dict[str, Any], onnx: bool) -> str:
     record, tables = run.record(), {}
-    for use in run.scored_uses():
-        summary = run.summary(use) or {}
+    for use, summary in run.summaries().items():
         entries = [(entry.get("name", f"class {value}"), entry) for value, entry in summary["classes"].items()]
         rows = [[name, *(f"{entry[m]:.3f}" for m in METRICS)] for name, entry in [*entries, ("mean", summary["mean"])]]
         header = ["Class", "Dice", "Jaccard", f"HD95 ({summary['unit']})", f"ASD ({summary['unit']})"]
