@@ -159,6 +159,7 @@ teachers:
   forward: $@hardware.forward
   count: 2
   decay: "@ema_decay"
+  train_mode: false
 ensemble: {_target_: scripts.method.ensembles.StagedSelective}
 labeler:
   _target_: scripts.method.labeler.PseudoLabeler

@@ -31,16 +31,16 @@ class Hardware:
         return f"{self.device.type}, {torch.get_num_threads()} threads, {self.precision}"
 
     def work_per_second(self, timed: bool) -> float:
-        """Roughly how many patch voxels' worth of self-training steps this hardware takes a second.
+        """Roughly how many voxels of labelled crops this hardware takes a second in self-training.
 
         It is a rule and no measurement, so the same command always makes the same plan. A budget in
         steps gives the same plan on every CPU.
         """
         if self.device.type == "cuda":
-            return 2e7
+            return 8e7
         if not timed:
-            return 3.5e5
-        return (2e5 if self.dtype == torch.bfloat16 else 1e5) * min(torch.get_num_threads(), 16) ** 0.8
+            return 1.4e6
+        return (8e5 if self.dtype == torch.bfloat16 else 4e5) * min(torch.get_num_threads(), 16) ** 0.8
 
     def adopt(self, network: nn.Module, spatial_dims: int) -> nn.Module:
         """Move `network` to the device, in the layout and with the kernels that are fastest there."""

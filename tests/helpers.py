@@ -155,7 +155,7 @@ def survey(data, **settings):
     return survey_dataset(training_config(settings | {"dataset_dir": data})[0])
 
 
-def plan(data, speed=3.5e5, **settings):
+def plan(data, speed=1.4e6, **settings):
     found = survey(data, **settings)
     assert not found.problems
     return make_plan(found, training_config(settings)[0], SimpleNamespace(work_per_second=lambda timed: speed)).settings

@@ -24,7 +24,7 @@ class Spy:
     def note(self, trainer):
         self.cases.append(trainer.state.output["cases"])
         self.paths.append(trainer.paths(trainer.state.batch.index))
-        seen = {"cases": self.cases, "paths": self.paths, "teachers": dict(trainer.labeler.named_parameters())}
+        seen = {"cases": self.cases, "paths": self.paths, "teachers": trainer.labeler.teachers.state_dict()}
         torch.save(seen, pathlib.Path(__file__).with_name(f"rank{os.environ['RANK']}.pt"))
         if os.environ.get("DIE_AT") == str(trainer.schedule.iteration):
             os._exit(9)

@@ -127,3 +127,16 @@ def test_box_size(shape, ratio, box):
     hole = (~Box(ratio)(torch.empty(1, 1, *shape), np.random.default_rng(0))).nonzero()
     assert tuple((hole.amax(0) - hole.amin(0) + 1).tolist()) == box
     assert len(hole) == np.prod(box)
+
+
+def test_teachers_outside_train_mode_judge_each_sample_alone_by_averaged_statistics():
+    torch.manual_seed(0)
+    student = torch.nn.Sequential(torch.nn.BatchNorm1d(2, momentum=1), torch.nn.Dropout(0.5))
+    teachers = Teachers(student, lambda network, x: network(x), decay=0.9, train_mode=False)
+    seen, images = 3 * torch.randn(8, 2) + 5, torch.randn(4, 2)
+    student(seen)
+    teachers.update(student, 0, step=0)
+    moved, unmoved = teachers.predict(images)
+    expected = (images - 0.1 * seen.mean(0)) / (0.9 + 0.1 * seen.var(0)).sqrt()
+    np.testing.assert_allclose(moved, expected.softmax(1), atol=1e-5)
+    np.testing.assert_allclose(unmoved, images.softmax(1), atol=1e-5)

@@ -87,10 +87,19 @@ def test_more_time_or_speed_buys_resolution_but_thin_structures_always_keep_it(t
         return image, label - ndimage.binary_erosion(label)
 
     data = write_folder(tmp_path / "solid", 2, 0, solid, ".nii", EYE)
-    short, long, fast = plan(data, minutes=2), plan(data, minutes=60), plan(data, 2e7, minutes=2)
+    short, long, fast = plan(data, minutes=2), plan(data, minutes=60), plan(data, 8e7, minutes=2)
     assert short["spacing"][0] > long["spacing"][0] > fast["spacing"][0] == 1
     assert np.prod(short["patch_size"]) < np.prod(long["patch_size"]) < np.prod(fast["patch_size"]) <= 96**3
     assert plan(write_folder(tmp_path / "shell", 2, 0, shell, ".nii", EYE), minutes=2)["spacing"] == [1, 1, 1]
+
+
+def test_the_batch_grows_only_once_the_patch_holds_the_scan(tmp_path):
+    data = write_folder(tmp_path, 2, 0, blobs((24, 24, 24), shape=(48, 48, 48), radius=20), ".nii", EYE)
+    short, long, longest = (plan(data, minutes=minutes) for minutes in (2, 10, 60))
+    assert [found["batch_size"] for found in (short, long, longest)] == [2, 2, 4]
+    assert np.prod(short["patch_size"]) < 48**3 and long["patch_size"] == longest["patch_size"] == [48, 48, 48]
+    assert np.prod(plan(data, minutes=2, batch_size=8)["patch_size"]) < np.prod(short["patch_size"]) / 2
+    assert plan(data, minutes=2, patch_size=[16, 16, 16])["batch_size"] == 4
 
 
 def test_with_no_budget_one_is_chosen(cohort):

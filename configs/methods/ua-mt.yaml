@@ -3,6 +3,7 @@ method: ua-mt
 pretrain_share: 0
 teachers::count: 1
 teachers::warm_up: true
+teachers::train_mode: true
 teachers::noise: 0.1
 mixer: {_target_: scripts.method.mixers.SideBySide}
 loss: {_target_: scripts.method.loss.ConsistencyLoss, segmentation: "@segmentation_loss"}

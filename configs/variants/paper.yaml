@@ -9,6 +9,7 @@ optimizer:
   fused: true
 pretrain_rate: {_target_: scripts.engine.schedule.Stepped, peak: "@learning_rate"}
 pretrain_mixer::both_ways: false
+teachers::train_mode: true
 perturb::strength: 0
 warp::probability: 0
 pseudo_warp: {_target_: scripts.data.augment.Warp, patch_size: "@patch_size", spacing: native, probability: 0}

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
-from torch import distributed
+from torch import distributed, nn
 
 from ..errors import InputError
 from ..hardware import Hardware
@@ -43,6 +43,14 @@ def first_says(value: float) -> float:
     message = torch.tensor(value, dtype=torch.float64)
     distributed.broadcast(message, 0)
     return float(message)
+
+
+def average_statistics(network: nn.Module) -> None:
+    """Give every process the mean of the norms' running statistics, which each has taken from its own batch."""
+    if size() > 1 and (statistics := [buffer for buffer in network.buffers() if buffer.is_floating_point()]):
+        total = nn.utils.parameters_to_vector(statistics)
+        distributed.all_reduce(total)
+        nn.utils.vector_to_parameters(total / size(), statistics)
 
 
 def local_device(device: str) -> str:

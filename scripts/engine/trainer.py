@@ -63,7 +63,7 @@ class DCPTrainer(SupervisedTrainer):
         self.pretrain_mixer, self.pretrain_loss, self.pretrain_rate = (pretrain_mixer, pretrain_loss, pretrain_rate)
         self.labeler, self.paths, self.mixer, self.rate = labeler.to(hardware.device), paths, mixer, rate
         self.perturb, self.pseudo_warp = perturb, pseudo_warp
-        self._student = DistributedDataParallel(network, broadcast_buffers=False) if ranks.size() > 1 else network
+        self._student = DistributedDataParallel(network) if ranks.size() > 1 else network
         self.loss_scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
         assert isinstance(unlabeled.sampler, UnlabeledSampler)
         self.finder = unlabeled.sampler
@@ -105,6 +105,7 @@ class DCPTrainer(SupervisedTrainer):
         self.loss_scaler.step(self.optimizer)
         self.loss_scaler.update()
         self.optimizer.zero_grad()
+        ranks.average_statistics(self.network)
 
     def parts(self) -> dict[str, Any]:
         """Everything that has state, by its name in a checkpoint."""

@@ -42,16 +42,14 @@ class Validator:
         schedule = trainer.schedule
         passed = int((self.marks * schedule.budget <= schedule.spent).sum())
         if passed > self.passed or schedule.just_switched:
-            weights = ranks.gather(plain_weights(trainer.network))[0]  # each process has its own norm statistics
-            self.passed, dice = passed, self._score(trainer, weights)
+            self.passed, dice = passed, self._score(trainer)
             trainer.state.output["figures"]["validation_dice"] = torch.tensor(dice)
             if dice >= self.dice:
-                self.step, self.dice, self.weights = schedule.iteration, dice, weights
+                self.step, self.dice, self.weights = schedule.iteration, dice, plain_weights(trainer.network)
 
     @torch.no_grad()
-    def _score(self, trainer: DCPTrainer, weights: dict[str, Tensor]) -> float:
+    def _score(self, trainer: DCPTrainer) -> float:
         network, hardware, scores = deepcopy(trainer.network).eval(), trainer.hardware, []
-        network.load_state_dict(weights)
         classes = len(self.dataset.transform.classes) + 1
         for index in range(ranks.rank(), len(self.dataset), ranks.size()):
             image, truth = self.dataset[index]

@@ -10,14 +10,15 @@ Forward = Callable[[nn.Module, Tensor], Tensor]
 
 
 class Teachers(nn.Module):
-    """One teacher or two. They run in train mode, with batch statistics and dropout.
+    """One teacher or two.
 
     Args:
         forward: runs a network on images and returns float32 logits.
         concurrent: move every teacher at each step, not only the path's.
-        average_buffers: average the norms' running statistics as well as the parameters.
+        average_buffers: in train mode too, average the norms' running statistics as well as the parameters.
         warm_up: use a plain mean of the students so far until `decay` is the shorter memory.
         noise: standard deviation of the noise, clipped at two, added to the teachers' input.
+        train_mode: predict with batch statistics and dropout, and not as the finished model will.
     """
 
     def __init__(
@@ -30,11 +31,12 @@ class Teachers(nn.Module):
         average_buffers: bool = False,
         warm_up: bool = False,
         noise: float = 0.0,
+        train_mode: bool = True,
     ) -> None:
         super().__init__()
-        self.networks = nn.ModuleList(deepcopy(student).requires_grad_(False).train() for _ in range(count))
+        self.networks = nn.ModuleList(deepcopy(student).requires_grad_(False).train(train_mode) for _ in range(count))
         self.run, self.decay, self.concurrent = forward, decay, concurrent
-        self.average_buffers, self.warm_up, self.noise = average_buffers, warm_up, noise
+        self.average_buffers, self.warm_up, self.noise = average_buffers or not train_mode, warm_up, noise
 
     def start_from(self, student: nn.Module) -> None:
         for teacher in self.networks:

@@ -17,10 +17,12 @@ WIDE_PATCH = 400_000  # voxels
 THICK_COST = 3  # a network that halves only two axes takes about twice the work a voxel, and more steps to learn
 
 
-def _allowance(minutes: float, work_per_second: float) -> float:
+def _allowance(plan: Plan, minutes: float, work_per_second: float, scan_voxels: float) -> float:
     """Voxels per patch. Time is shared evenly between more steps and larger ones, so both grow as its root."""
-    steps = 900 * math.sqrt(minutes)
-    return float(np.clip(work_per_second * 60 * minutes / steps, *PATCH_VOXELS))
+    per_step, given = work_per_second * 60 * minutes / (900 * math.sqrt(minutes)), plan.settings["patch_size"]
+    wanted = math.prod(given) if given else min(scan_voxels, PATCH_VOXELS[1])
+    reason = "labelled crops per step, and as many unlabelled: 4 only once the patch can grow no more"
+    return per_step / plan.choose("batch_size", 4 if per_step >= 4 * wanted else 2, reason)
 
 
 def plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float, work_per_second: float) -> None:
@@ -37,7 +39,9 @@ def plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float,
         if given and np.shape(given[0] if name == "strides" else given) != (dims,):
             raise InputError(f"{name} is {given}, but spatial_dims is {dims}: give one size per axis.")
 
-    allowance = _allowance(minutes, work_per_second) / (THICK_COST if thick.any() else 1)
+    cost = THICK_COST if thick.any() else 1
+    allowance = _allowance(plan, minutes, work_per_second / cost, (scan / native)[axes].prod())
+    allowance = float(np.clip(allowance, PATCH_VOXELS[0] / cost, PATCH_VOXELS[1] / cost))
     view = np.minimum(np.where(thick, FEWEST_SLICES * native, _view(survey, spacings, scan, ~thick)), scan)
     spacing, step = native.copy(), native.min()
     coarsest = 0 if plan.settings["patch_size"] else _thickness(plan, survey, spacings, ~thick) / THINNEST
@@ -60,7 +64,6 @@ def plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float,
     for _ in range(20):
         patch = np.clip(patch * (allowance / patch.prod()) ** (1 / dims), fewest, most)
     _fit_network(plan, patch, spacing[axes])
-    plan.choose("batch_size", 4, "labelled crops per step, and as many unlabelled: the patch takes up the budget")
 
 
 def _view(survey: Survey, spacings: np.ndarray, scan: np.ndarray, fine: np.ndarray) -> np.ndarray:

@@ -29,9 +29,9 @@ def make_plan(survey: Survey, settings: dict[str, Any], hardware: "Hardware") ->
     spacings = _plan_geometry(plan, survey)
     plan_patch(plan, survey, spacings, settings["minutes"] or LONGEST_DEFAULT_MINUTES, work_per_second)
     plan_symmetry(plan, survey)
-    _plan_schedule(plan, survey, work_per_second)
-    voxels = math.prod(plan.settings["patch_size"])
-    plan_windows(plan, survey, settings["iterations"] or 60 * plan.settings["minutes"] * work_per_second / voxels)
+    steps_per_minute = 60 * work_per_second / (plan.settings["batch_size"] * math.prod(plan.settings["patch_size"]))
+    _plan_schedule(plan, survey, steps_per_minute)
+    plan_windows(plan, survey, settings["iterations"] or plan.settings["minutes"] * steps_per_minute)
     return plan
 
 
@@ -101,10 +101,10 @@ def _plan_geometry(plan: Plan, survey: Survey) -> np.ndarray:
     return np.array([assumed if image.spacing is None else image.spacing for image in images])
 
 
-def _plan_schedule(plan: Plan, survey: Survey, work_per_second: float) -> None:
+def _plan_schedule(plan: Plan, survey: Survey, steps_per_minute: float) -> None:
     settings = plan.settings
     if settings["iterations"] is None:
-        minutes = math.ceil(DEFAULT_STEPS * math.prod(settings["patch_size"]) / work_per_second / 60)
+        minutes = math.ceil(DEFAULT_STEPS / steps_per_minute)
         reason = f"about {DEFAULT_STEPS:,} steps on this hardware, but no more than {LONGEST_DEFAULT_MINUTES} minutes"
         plan.choose("minutes", min(minutes, LONGEST_DEFAULT_MINUTES), reason)
     else:
