@@ -25,6 +25,7 @@ channels: $@plan.channels
 channel_suffixes: $@plan.channel_suffixes
 intensity: $@plan.intensity
 windows: $@plan.windows
+gamma: $@plan.gamma
 geometry: $@plan.geometry
 assumed_spacing: $@plan.assumed_spacing
 spacing: $@plan.spacing
@@ -112,7 +113,7 @@ cropping:
 reorient: {_target_: scripts.data.augment.Reorient, mirror_axes: "@mirror_axes", turn_plane: "@turn_plane"}
 warp: {_target_: scripts.data.augment.Warp, patch_size: "@patch_size", spacing: "@spacing", device: $@hardware.device}
 pseudo_warp: "@warp" # after the teachers have labelled the crops
-perturb: {_target_: scripts.data.augment.Perturb}
+perturb: {_target_: scripts.data.augment.Perturb, gamma: "@gamma"}
 labeled_stream:
   _target_: scripts.data.stream.Stream
   sampler: {_target_: scripts.data.sample.LabeledSampler, dataset: "@train::dataset", cropping: "@cropping"}

@@ -65,7 +65,8 @@ def plan() -> SimpleNamespace:
     hardware = find_hardware(config["device"], config["precision"])
     if config["dataset_dir"] is None:
         survey = Survey(Cohort(), {use: [] for use in Cohort().groups()})
-        stand_in = shipped("inference") | {"iterations": 1, "batch_size": 4, "mirror_axes": [], "turn_plane": []}
+        stand_in = shipped("inference") | {"iterations": 1, "batch_size": 4, "gamma": 0.0}
+        stand_in |= {"mirror_axes": [], "turn_plane": []}
         config = {name: stand_in.get(name) if value is None else value for name, value in config.items()}
     else:
         survey = survey_dataset(config)

@@ -102,7 +102,7 @@ SCHEMA: dict[str, Convert] = {
     **dict.fromkeys(PATHS, _path),
     **dict.fromkeys(("labeled", "iterations", "channels", "max_width", "log_interval", "window_batch"), _COUNT),
     **dict.fromkeys(("minutes", "learning_rate"), _POSITIVE),
-    **dict.fromkeys(("alpha", "checkpoint_seconds"), _number(0)),
+    **dict.fromkeys(("alpha", "gamma", "checkpoint_seconds"), _number(0)),
     **dict.fromkeys(("pretrain_share", "foreground_share", "ema_decay", "sse_threshold"), _SHARE),
     **dict.fromkeys(("box_ratio", "small_box_ratio"), _number(0, 1, above=True)),
     **dict.fromkeys(("merge_classes", "crop_to_nonzero", "trust_hdf5", "keep_largest", "log_pseudo_dice"), flag),

@@ -62,6 +62,19 @@ def test_ct_gets_a_window_from_the_labelled_structures_and_other_channels_do_not
     assert -300 < low < -80 and 180 < high < 400 and found["windows"][1] is None
 
 
+@pytest.mark.parametrize(
+    ("power", "offset", "gamma"),
+    [(1, 0, 0.4), (2, 0, 1.25 * np.log(2)), (0.5, 0, 1.25 * np.log(2)), (4, 0, 1), (2, -1000, 0.4)],  # the last is CT
+)
+def test_changes_of_contrast_reach_the_unlabelled_scans(tmp_path, power, offset, gamma):
+    def make(seed):
+        image = np.random.default_rng(seed).random(CUBE) ** (power if seed >= 2 else 1)
+        image[: 8 + 2 * seed] = 0  # however much background is masked out
+        return (1500 * image + offset).astype(np.float32), ball(CUBE, (18, 12, 12), 4).astype(np.uint8)
+
+    assert plan(write_folder(tmp_path, 2, 4, make, affine=EYE))["gamma"] == pytest.approx(gamma, abs=0.07)
+
+
 def test_thick_slices_are_halved_last(tmp_path):
     make = blobs((32, 32, 4), shape=(64, 64, 8), radius=12)
     found = plan(write_folder(tmp_path, make=make, affine=np.diag([1, 1, 5, 1])))

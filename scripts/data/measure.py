@@ -22,6 +22,7 @@ class ImageFacts:
     coarseness: np.ndarray  # per axis: the distance between slices, as the content shows it, in finest steps
     low: np.ndarray  # per channel: the 0.5th percentile
     high: np.ndarray  # per channel: the 99.5th
+    contrast: np.ndarray  # per channel: a power that the intensities are raised to adds its logarithm to this
     not_finite: int
     thumbnail: np.ndarray  # the first channel, with zero mean and unit length
 
@@ -56,8 +57,13 @@ def finite_sample(channel: np.ndarray) -> np.ndarray:
     return sample if sample.size else np.zeros(1, np.float32)
 
 
-def _limits(channels: np.ndarray) -> np.ndarray:
-    return np.transpose([np.percentile(finite_sample(channel), (0.5, 99.5)) for channel in channels])
+def _levels(channel: np.ndarray) -> tuple[float, float, float]:
+    """`ImageFacts`' low, high and contrast. The last leaves out any flat background."""
+    sample = finite_sample(channel)
+    low, high = np.percentile(sample, (0.5, 99.5))
+    between = sample[(sample > low) & (sample < high)]
+    middle = (np.median(between) - low) / (high - low) if between.size else 0.5
+    return low, high, np.log(-np.log(np.clip(middle, 0.01, 0.99)))
 
 
 def thumbnail(channel: np.ndarray, side: int, tame: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
@@ -69,7 +75,7 @@ def thumbnail(channel: np.ndarray, side: int, tame: Callable[[np.ndarray], np.nd
 
 
 def measure_image(image: Volume) -> ImageFacts:
-    low, high = _limits(image.data)
+    low, high, contrast = np.transpose(list(map(_levels, image.data)))
     not_finite = int(np.count_nonzero(~np.isfinite(image.data))) if image.data.dtype.kind == "f" else 0
 
     def tame(voxels: np.ndarray) -> np.ndarray:
@@ -81,7 +87,7 @@ def measure_image(image: Volume) -> ImageFacts:
             tame(image.data[0][tuple(slice(max(0, n // 2 - 48), n // 2 + 48) for n in image.shape)])
         )
     small = thumbnail(image.data[0], THUMBNAIL, tame)
-    return ImageFacts(np.array(image.shape), image.spacing, coarseness, low, high, not_finite, small)
+    return ImageFacts(np.array(image.shape), image.spacing, coarseness, low, high, contrast, not_finite, small)
 
 
 def _coarseness(block: np.ndarray) -> np.ndarray:
@@ -118,6 +124,5 @@ def measure_label(label: np.ndarray, image: Volume, segments: dict[int, str], na
     (box,) = ndimage.find_objects(np.minimum(indices, 1)) or [(slice(0, 0),) * 3]
     extent = np.array([span.stop - span.start for span in box])
     names = {value: text for value, text in segments.items() if not re.fullmatch(r"Segment_\d+", text)}
-    return LabelFacts(
-        structures, names, len(values) > 1 and _is_whole(indices[box] > 0), extent, *_limits(image.data[:, indices > 0])
-    )
+    low, high, _ = np.transpose(list(map(_levels, image.data[:, indices > 0])))
+    return LabelFacts(structures, names, len(values) > 1 and _is_whole(indices[box] > 0), extent, low, high)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ...hardware import Hardware
 
 DEFAULT_STEPS, LONGEST_DEFAULT_MINUTES = 8000, 60
+GAMMA = 0.4, 1.0  # least and most
 
 
 def make_plan(survey: Survey, settings: dict[str, Any], hardware: "Hardware") -> Plan:
@@ -26,6 +27,7 @@ def make_plan(survey: Survey, settings: dict[str, Any], hardware: "Hardware") ->
     plan, work_per_second = Plan(dict(settings)), hardware.work_per_second(settings["iterations"] is None)
     _plan_classes(plan, survey)
     _plan_intensity(plan, survey)
+    _plan_gamma(plan, survey)
     spacings = _plan_geometry(plan, survey)
     plan_patch(plan, survey, spacings, settings["minutes"] or LONGEST_DEFAULT_MINUTES, work_per_second)
     plan_symmetry(plan, survey)
@@ -84,6 +86,15 @@ def _plan_intensity(plan: Plan, survey: Survey) -> None:
     for name, given in (("intensity", kinds), ("windows", windows)):
         if len(given) not in (1, channels):
             raise InputError(f"{name} has {len(given)} entries, but the scans have {channels} channels.")
+
+
+def _plan_gamma(plan: Plan, survey: Survey) -> None:
+    """Teachers mislabel scans of a contrast that they have never seen, so the labelled crops are made to show it."""
+    uncalibrated = np.resize(plan.settings["intensity"], plan.settings["channels"]) != "ct"
+    labeled = np.array([record.image.contrast for record in survey.records["labeled"]])
+    gaps = [(np.abs(labeled - record.image.contrast) * uncalibrated).max(1).min() for record in survey.training]
+    reason = "changes of contrast wide enough to reach from the labelled scans to 9 in 10 of all"
+    plan.choose("gamma", round(float(np.clip(1.25 * np.percentile(gaps, 90), *GAMMA)), 2), reason)
 
 
 def _plan_geometry(plan: Plan, survey: Survey) -> np.ndarray:
