@@ -2,9 +2,10 @@ import fire
 
 from .commands import commands, evaluate, predict, startup
 from .labelling import confidence, suggestions
+from .nnunet import nnunet
 from .pools import pool
 from .scale import large_scan, many_scans
 from .step import overhead, step
 
 SPEED = step, overhead, predict, evaluate, startup, commands, many_scans, large_scan
-fire.Fire({job.__name__: job for job in (*SPEED, confidence, suggestions, pool)})
+fire.Fire({job.__name__: job for job in (*SPEED, confidence, suggestions, pool, nnunet)})
