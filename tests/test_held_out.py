@@ -1,6 +1,7 @@
 """Cross-validation, subjects, and choosing the model on a validation list."""
 
 import json
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -99,8 +100,8 @@ def validated(cohort, tmp_path):
 def test_the_best_weights_are_the_model_and_the_last_are_kept_even_across_a_kill(validated, tmp_path, monkeypatch):
     scores, seen = {2: 0.1, 8: 0.9, 10: 0.5}, {}
 
-    def score(self, trainer, state):
-        seen[trainer.schedule.iteration] = state
+    def score(self, trainer):
+        seen[trainer.schedule.iteration] = deepcopy(trainer.network.state_dict())
         return scores[trainer.schedule.iteration]
 
     monkeypatch.setattr(Validator, "_score", score)

@@ -15,6 +15,8 @@ from .cases import Case
 from .naming import PREDICTION_RECORD
 from .volume import Volume
 
+CONFIDENCE = "confidence.csv"
+
 
 class OutputFolder:
     """Each file's digest is added to a hidden record in the folder before the file takes its name."""

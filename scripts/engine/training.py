@@ -7,11 +7,12 @@ import numpy as np
 
 from ..data.cases import Case
 from ..data.folds import make_folds
+from ..data.outputs import CONFIDENCE
 from ..data.profile import Profile, measure
 from ..data.survey import Survey, survey_dataset
 from ..errors import InputError
 from ..hardware import Hardware, find_hardware, keep_freed_memory
-from ..inference.predictor import TABLE, predict_cases
+from ..inference.predictor import predict_cases
 from ..results.check import describe_cohort, describe_plan
 from ..results.evaluate import score_pairs
 from ..settings import Config
@@ -137,7 +138,7 @@ def _report(config: Config, survey: Survey, run: RunFolder) -> None:
     from ..report.page import write_report
 
     unlabeled, preview = survey.cohort.unlabeled, run.path / PREVIEW / "predictions"
-    if unlabeled and not ranks.gather(run.summaries() or (preview / TABLE).exists())[0]:
+    if unlabeled and not ranks.gather(run.summaries() or (preview / CONFIDENCE).exists())[0]:
         picks = np.unique(np.linspace(0, len(unlabeled) - 1, PREVIEW_SCANS).round().astype(int))
         _predict(config, [unlabeled[index] for index in picks], preview)
     if ranks.rank() == 0:

@@ -9,15 +9,13 @@ import numpy as np
 from tqdm import tqdm
 
 from ..data.cases import Case
-from ..data.outputs import OutputFolder
+from ..data.outputs import CONFIDENCE, OutputFolder
 from ..engine.components import Components
 from ..engine.run import model_config
 from ..errors import InputError
 from ..settings import Config
 from .model import Model
 from .segment import Segmentation, Segmenter
-
-TABLE = "confidence.csv"
 
 
 @dataclass
@@ -51,9 +49,9 @@ class Predictor:
                 problems += error.args
         print(f"Wrote {len(written)} of {len(self.dataset.data)} predictions to {self.output_dir}")
         if flagged := [row for row in rows if row["flags"]]:
-            print(f"{len(flagged)} are flagged in {TABLE}, such as {flagged[0]['case']}: {flagged[0]['flags']}")
+            print(f"{len(flagged)} are flagged in {CONFIDENCE}, such as {flagged[0]['case']}: {flagged[0]['flags']}")
         try:
-            folder.update_table(Path(TABLE), rows, "file")
+            folder.update_table(Path(CONFIDENCE), rows, "file")
         except InputError as error:
             problems += error.args
         if problems:

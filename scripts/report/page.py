@@ -10,10 +10,10 @@ from matplotlib.colors import to_hex
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ..data.cases import Case, Cohort
+from ..data.outputs import CONFIDENCE
 from ..engine.run import CROSS_VALIDATION, PREVIEW, RunFolder
 from ..errors import InputError
 from ..files import read_csv, write_text
-from ..inference.predictor import TABLE
 from ..results.colours import Colour, class_colours
 from ..results.compare import case_scores
 from ..results.pictures import Overlay
@@ -87,7 +87,7 @@ def _overlays(
         names = dict.fromkeys(row["case"] for row in read_csv(run.path / use / "metrics.csv"))
         scores, measure = dict(zip(names, case_scores(run.path / use)[:, 0], strict=True)), "Dice"
         titles = "Best", "Median", "Worst"
-    elif (table := folders[0] / TABLE).exists():
+    elif (table := folders[0] / CONFIDENCE).exists():
         scores, measure = {row["case"]: float(row["confidence"]) for row in read_csv(table)}, "confidence"
         titles = "Most confident", "Median", "Least confident"
     else:
