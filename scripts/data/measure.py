@@ -57,13 +57,15 @@ def finite_sample(channel: np.ndarray) -> np.ndarray:
     return sample if sample.size else np.zeros(1, np.float32)
 
 
-def _levels(channel: np.ndarray) -> tuple[float, float, float]:
-    """`ImageFacts`' low, high and contrast. The last leaves out any flat background."""
-    sample = finite_sample(channel)
-    low, high = np.percentile(sample, (0.5, 99.5))
+def _limits(samples: list[np.ndarray]) -> np.ndarray:
+    return np.transpose([np.percentile(sample, (0.5, 99.5)) for sample in samples])
+
+
+def _contrast(sample: np.ndarray, low: float, high: float) -> float:
+    """Any flat background is left out."""
     between = sample[(sample > low) & (sample < high)]
     middle = (np.median(between) - low) / (high - low) if between.size else 0.5
-    return low, high, np.log(-np.log(np.clip(middle, 0.01, 0.99)))
+    return float(np.log(-np.log(np.clip(middle, 0.01, 0.99))))
 
 
 def thumbnail(channel: np.ndarray, side: int, tame: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
@@ -75,7 +77,9 @@ def thumbnail(channel: np.ndarray, side: int, tame: Callable[[np.ndarray], np.nd
 
 
 def measure_image(image: Volume) -> ImageFacts:
-    low, high, contrast = np.transpose(list(map(_levels, image.data)))
+    samples = list(map(finite_sample, image.data))
+    low, high = _limits(samples)
+    contrast = np.array(list(map(_contrast, samples, low, high)))
     not_finite = int(np.count_nonzero(~np.isfinite(image.data))) if image.data.dtype.kind == "f" else 0
 
     def tame(voxels: np.ndarray) -> np.ndarray:
@@ -124,5 +128,5 @@ def measure_label(label: np.ndarray, image: Volume, segments: dict[int, str], na
     (box,) = ndimage.find_objects(np.minimum(indices, 1)) or [(slice(0, 0),) * 3]
     extent = np.array([span.stop - span.start for span in box])
     names = {value: text for value, text in segments.items() if not re.fullmatch(r"Segment_\d+", text)}
-    low, high, _ = np.transpose(list(map(_levels, image.data[:, indices > 0])))
+    low, high = _limits(list(map(finite_sample, image.data[:, indices > 0])))
     return LabelFacts(structures, names, len(values) > 1 and _is_whole(indices[box] > 0), extent, low, high)
