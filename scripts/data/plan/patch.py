@@ -17,12 +17,16 @@ WIDE_PATCH = 400_000  # voxels
 THICK_COST = 3  # a network that halves only two axes takes about twice the work a voxel, and more steps to learn
 
 
-def _allowance(plan: Plan, minutes: float, work_per_second: float, scan_voxels: float) -> float:
-    """Voxels per patch. Time is shared evenly between more steps and larger ones, so both grow as its root."""
-    per_step, given = work_per_second * 60 * minutes / (900 * math.sqrt(minutes)), plan.settings["patch_size"]
+def _step_voxels(minutes: float, work_per_second: float) -> float:
+    """Time is shared evenly between more steps and larger ones, so both grow as its root."""
+    return work_per_second * 60 * minutes / (900 * math.sqrt(minutes))
+
+
+def _plan_batch(plan: Plan, step_voxels: float, scan_voxels: float) -> int:
+    given = plan.settings["patch_size"]
     wanted = math.prod(given) if given else min(scan_voxels, PATCH_VOXELS[1])
     reason = "labelled crops per step, and as many unlabelled: 4 only once the patch can grow no more"
-    return per_step / plan.choose("batch_size", 4 if per_step >= 4 * wanted else 2, reason)
+    return int(plan.choose("batch_size", 4 if step_voxels >= 4 * wanted else 2, reason))
 
 
 def plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float, work_per_second: float) -> None:
@@ -40,7 +44,8 @@ def plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float,
             raise InputError(f"{name} is {given}, but spatial_dims is {dims}: give one size per axis.")
 
     cost = THICK_COST if thick.any() else 1
-    allowance = _allowance(plan, minutes, work_per_second / cost, (scan / native)[axes].prod())
+    step_voxels = _step_voxels(minutes, work_per_second / cost)
+    allowance = step_voxels / _plan_batch(plan, step_voxels, (scan / native)[axes].prod())
     allowance = float(np.clip(allowance, PATCH_VOXELS[0] / cost, PATCH_VOXELS[1] / cost))
     view = np.minimum(np.where(thick, FEWEST_SLICES * native, _view(survey, spacings, scan, ~thick)), scan)
     spacing, step = native.copy(), native.min()
