@@ -15,7 +15,7 @@ from ..engine.run import CROSS_VALIDATION, PREVIEW, RunFolder
 from ..errors import InputError
 from ..files import read_csv, write_text
 from ..results.colours import Colour, class_colours
-from ..results.compare import case_scores
+from ..results.compare import case_dice
 from ..results.pictures import Overlay
 from ..settings import read_yaml
 from . import figures
@@ -84,8 +84,7 @@ def _overlays(
         count, cases = record.get("folds", 0), cohort.labeled
         folders = [run.fold(number + 1, count) / "test" / "predictions" for number in range(count)]
     if use != PREVIEW:
-        names = dict.fromkeys(row["case"] for row in read_csv(run.path / use / "metrics.csv"))
-        scores, measure = dict(zip(names, case_scores(run.path / use)[:, 0], strict=True)), "Dice"
+        scores, measure = case_dice(run.path / use), "Dice"
         titles = "Best", "Median", "Worst"
     elif (table := folders[0] / CONFIDENCE).exists():
         scores, measure = {row["case"]: float(row["confidence"]) for row in read_csv(table)}, "confidence"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.run import CROSS_VALIDATION, RunFolder
-from ..results.compare import case_scores, mean_interval
+from ..results.compare import case_dice, mean_interval
 
 FEW = 10
 
@@ -52,7 +52,7 @@ def judge(run: RunFolder, record: Mapping[str, Any]) -> Verdict:
 
 
 def _qualifications(run: RunFolder, use: str, summary: Mapping[str, Any], record: Mapping[str, Any]) -> list[str]:
-    dice = np.ma.masked_invalid(case_scores(run.path / use)[:, 0]).compressed()
+    dice = np.ma.masked_invalid([*case_dice(run.path / use).values()]).compressed()
     _, low, high = mean_interval(dice)
     remarks = [f"The worst scan scores {dice.min():.2f}."]
     if low is not None and high is not None:

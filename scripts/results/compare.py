@@ -104,12 +104,16 @@ def run_comparison(methods: str | None, table: str | None, seeds: str | None, se
     write_table(folders, out)
 
 
-def case_scores(folder: Path) -> np.ndarray:
-    """(case, metric): each case's mean over the classes that it or its prediction has."""
+def case_scores(folder: Path) -> dict[str, np.ndarray]:
+    """Per case and metric, the mean over the classes that it or its prediction has."""
     cases = defaultdict(list)
     for row in read_csv(folder / "metrics.csv"):
         cases[row["case"]].append([float(row[metric] or "nan") for metric in METRICS])
-    return np.array([np.ma.masked_invalid(scores).mean(0).filled(np.nan) for scores in cases.values()])
+    return {name: np.ma.masked_invalid(scores).mean(0).filled(np.nan) for name, scores in cases.items()}
+
+
+def case_dice(folder: Path) -> dict[str, float]:
+    return {name: float(scores[METRICS.index("dice")]) for name, scores in case_scores(folder).items()}
 
 
 def mean_interval(values: np.ndarray) -> tuple[float, float | None, float | None]:
@@ -124,7 +128,7 @@ def mean_interval(values: np.ndarray) -> tuple[float, float | None, float | None
 
 def write_table(folders: dict[str, list[Path]], out: Path) -> None:
     """Mean and standard deviation over seeds; the difference is paired by case, after averaging the seeds."""
-    by_case = {row: np.mean([case_scores(folder) for folder in runs], 0) for row, runs in folders.items()}
+    by_case = {row: np.mean([[*case_scores(run).values()] for run in runs], 0) for row, runs in folders.items()}
     first, records = next(iter(folders)), []
     for row, runs in folders.items():
         means = [read_json(folder / "summary.json")["mean"] for folder in runs]
