@@ -105,6 +105,8 @@ def _predict(config: Config, cases: list[Case], folder: Path) -> list[tuple[Case
     """Each process predicts its share of the cases, which may be none."""
     settings = {name: config[name] for name in ("device", "precision")}
     settings |= {"bundle_root": config["output_dir"], "output_dir": folder}
+    if ranks.size() > 1:
+        print(f"{ranks.size()} processes share the {len(cases)} scans. The first one's share:")
     predict_cases(model_config(settings), cases[ranks.rank() :: ranks.size()])
     ranks.wait()
     return _pairs(cases, folder)
