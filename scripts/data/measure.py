@@ -113,18 +113,22 @@ def _is_whole(mask: np.ndarray) -> bool:
     return bool(sizes.max() >= 0.998 * sizes.sum())
 
 
+def count_faces(mask: np.ndarray) -> np.ndarray:
+    """Per axis: the voxel faces on the mask's surface."""
+    return np.array([np.count_nonzero(np.diff(mask, axis=axis, prepend=False, append=False)) for axis in range(3)])
+
+
 def measure_label(label: np.ndarray, image: Volume, segments: dict[int, str], name: object) -> LabelFacts:
     values = label_values(label, name)
     indices = to_indices(label, values)
     boxes, structures = ndimage.find_objects(indices), {}
     for index, (value, box) in enumerate(zip(values, boxes, strict=True), 1):
         mask = indices[box] == index
-        faces = [np.count_nonzero(np.diff(mask, axis=axis, prepend=False, append=False)) for axis in range(3)]
         profiles = [
             np.histogram((np.arange(span.start, span.stop) + 0.5) / n, THUMBNAIL, (0, 1), weights=counts)[0]
             for span, n, counts in zip(box, label.shape, map(mask.sum, ((1, 2), (0, 2), (0, 1))), strict=True)
         ]
-        structures[value] = Structure(int(mask.sum()), _is_whole(mask), np.array(faces), np.array(profiles))
+        structures[value] = Structure(int(mask.sum()), _is_whole(mask), count_faces(mask), np.array(profiles))
     (box,) = ndimage.find_objects(np.minimum(indices, 1)) or [(slice(0, 0),) * 3]
     extent = np.array([span.stop - span.start for span in box])
     names = {value: text for value, text in segments.items() if not re.fullmatch(r"Segment_\d+", text)}

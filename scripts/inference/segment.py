@@ -6,10 +6,12 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
 from ..data.cases import Case
+from ..data.measure import count_faces
 from ..data.preprocess import Prepared
 from ..data.profile import Profile
 from ..data.volume import check_size
@@ -17,6 +19,7 @@ from ..errors import InputError
 from .model import Model, Postprocessor
 
 NEGLIGIBLE = 0.01  # smaller probabilities count as none, or a large background would outweigh a small structure
+SLIP = 0.25  # voxels: how far, on average, a surface that is drawn on a grid lies from the true one
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Segmentation:
     certainty: np.ndarray  # the probability of each voxel's most likely class
     probabilities: list[np.ndarray]  # per class, background first, if they were asked for
     voxels: np.ndarray  # per class, without the background
-    expected_dice: np.ndarray  # per class: its Dice with the probabilities
+    expected_dice: np.ndarray  # per class: its Dice with the probabilities, less what a slip of its surface costs
 
 
 def decide(
@@ -52,7 +55,15 @@ def decide(
     label, sureness, *maps = map(
         prepared.grid.from_canonical, (postprocessor.to_values(final), certainty.numpy(), *kept.numpy())
     )
-    return Segmentation(prepared, label, sureness, maps, voxels, 2 * overlap / np.maximum(voxels + mass.numpy(), 1))
+    shared = (2 * overlap - _slipped(final, prepared, classes)).clip(0)
+    return Segmentation(prepared, label, sureness, maps, voxels, shared / np.maximum(voxels + mass.numpy(), 1))
+
+
+def _slipped(indices: np.ndarray, prepared: Prepared, classes: int) -> np.ndarray:
+    """Per class: the voxels that its surface sweeps in moving by SLIP, on the network's grid or a coarser scan's."""
+    steps = np.maximum([side.stop - side.start for side in prepared.box] / np.array(prepared.image.shape[1:]), 1)
+    boxes = enumerate(ndimage.find_objects(indices, classes - 1), 1)
+    return SLIP * np.array([count_faces(indices[box] == index) @ steps if box else 0 for index, box in boxes])
 
 
 class Segmenter:
