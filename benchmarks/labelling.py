@@ -5,6 +5,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -16,7 +17,7 @@ from dcpseg.scripts.data.cases import Case
 from dcpseg.scripts.data.layouts import find_cohort
 from dcpseg.scripts.engine.run import RunFolder
 from dcpseg.scripts.files import read_csv, read_json, write_json
-from dcpseg.scripts.results.compare import case_scores
+from dcpseg.scripts.results.compare import case_dice
 
 
 def _revealed(cases: list[Case], labels: str) -> list[Case]:
@@ -24,23 +25,32 @@ def _revealed(cases: list[Case], labels: str) -> list[Case]:
     return [replace(case, label=known[case.image]) for case in cases]
 
 
-def confidence(run: str, labels: str) -> None:
-    """Spearman's correlation of confidence with true Dice, on the run's unlabelled scans and on its test scans."""
+def _spearman(guesses: dict[str, float], truth: dict[str, float]) -> str:
+    return f"Spearman {spearmanr([guesses[name] for name in truth], list(truth.values()))[0]:.2f}"
+
+
+def confidence(run: str, labels: str, informed: str | None = None) -> None:
+    """Spearman's correlation of confidence with true Dice, on the run's unlabelled scans and on its test scans.
+
+    `informed` is a run that had those labels, for comparison: agreement with it is a confidence that no user has.
+    """
     cohort = RunFolder(Path(run)).cohort()
     for name, cases in (("unlabelled", _revealed(cohort.unlabeled, labels)), ("test", cohort.test)):
         with TemporaryDirectory() as scratch:
-            datalist, out = Path(scratch, "cases.json"), Path(scratch, "out")
+            datalist, ours, theirs, between = (Path(scratch, n) for n in ("cases.json", "ours", "theirs", "between"))
             write_json(datalist, {"test": replace(cohort, test=cases).datalist()["test"]})
-            api.evaluate(bundle_root=run, dataset_dir=datalist, output_dir=out)
-            rows = sorted(read_csv(out / "predictions" / "confidence.csv"), key=lambda row: row["case"])
-            dice = case_scores(out)[:, 0]
-        rho, flagged = (
-            spearmanr([float(row["confidence"]) for row in rows], dice)[0],
-            sum(bool(r["flags"]) for r in rows),
-        )
-        print(
-            f"{len(dice)} {name} scans: Spearman {rho:.2f}, Dice {dice.mean():.3f} ± {dice.std():.3f}, {flagged} flags"
-        )
+            api.evaluate(bundle_root=run, dataset_dir=datalist, output_dir=ours)
+            dice, rows = case_dice(ours), read_csv(ours / "predictions" / "confidence.csv")
+            guesses = {row["case"]: float(row["confidence"]) for row in rows}
+            print(
+                f"{len(dice)} {name} scans: {_spearman(guesses, dice)}, Dice {fmean(dice.values()):.3f}, "
+                f"confidence {fmean(guesses.values()):.3f}, {sum(bool(row['flags']) for row in rows)} flags"
+            )
+            if informed:
+                api.evaluate(bundle_root=informed, dataset_dir=datalist, output_dir=theirs)
+                api.evaluate(ours / "predictions", theirs / "predictions", between)
+                print(f"Agreement with the informed model: {_spearman(case_dice(between), dice)}")
+                print(f"The informed model's own Dice: {_spearman(case_dice(theirs), dice)}")
 
 
 def suggestions(data: str, labels: str, out: str, seed: int = 0, count: int = 4, **settings: Any) -> None:
