@@ -57,6 +57,19 @@ def test_the_fast_path_matches_plain_float32(make, shape, dtype, loss_error, gra
     )
 
 
+@pytest.mark.parametrize("samples", [1, 2])
+@pytest.mark.parametrize("shape", [(4, 3, 5, 3), (4, 2, 4, 6), (256, 2, 2, 2)])
+@pytest.mark.parametrize("norm", [nn.BatchNorm3d, nn.InstanceNorm3d])
+def test_the_fast_norms_take_channels_first_as_convolutions_without_onednn_give_them(norm, shape, samples):
+    torch.manual_seed(0)
+    plain, (x, weights) = norm(shape[0], affine=True), torch.randn(2, samples, *shape)
+    results = []
+    for layer in (plain, Hardware(CPU, torch.float32).adopt(deepcopy(plain), 3)):
+        out = layer(x.requires_grad_())
+        results.append((out, torch.autograd.grad(out, [x, *layer.parameters()], weights), layer.eval()(x)))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
 def test_fast_channel_dropout_drops_whole_channels_at_its_rate():
     layer = Hardware(CPU, torch.float32).adopt(nn.Dropout3d(0.25), 3)
     out = layer(torch.ones(200, 16, 2, 4, 6)).flatten(2)

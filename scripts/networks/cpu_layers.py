@@ -57,7 +57,7 @@ def _norm_kernel(layer: Any) -> Callable[[Any, Leak, Tensor], Tensor] | None:
 def _rows(x: Tensor) -> tuple[Tensor, int]:
     """`x` as (sample, row, voxels per row * channels), and the number of voxels per row."""
     voxels = math.gcd(math.prod(x.shape[2:]), max(1, ROW_LENGTH // x.shape[1]))
-    return x.movedim(1, -1).reshape(len(x), -1, voxels * x.shape[1]), voxels
+    return x.movedim(1, -1).contiguous().view(len(x), -1, voxels * x.shape[1]), voxels
 
 
 def _restore(rows: Tensor, like: Tensor) -> Tensor:
