@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import QUICK, dice, load, predict
+from helpers import QUICK, load, predict
 from monai.apps.auto3dseg import AutoRunner, import_bundle_algo_history
 
 ALGORITHMS = {"dcpseg": {"_target_": "dcpseg.scripts.sharing.auto3dseg.DCPAlgo"}}
@@ -30,6 +30,13 @@ def test_autorunner_generates_trains_scores_and_ensembles_two_folds(shared_data,
         assert 0.4 < entry["best_metric"] == json.loads((run / "test" / "summary.json").read_text())["mean"]["dice"]
     outputs = sorted(work.glob("ensemble_output/**/*.nii.gz"))
     found, affine = load(outputs[0])
-    expected, its_affine = load(predict(runs, root / min(e["image"] for e in testing), tmp_path / "ours")[0])
+    maps, kept = [], True
+    for run in runs:
+        out = tmp_path / run.parent.name
+        (file,) = predict(run, root / min(entry["image"] for entry in testing), out, probabilities=True)
+        label, its_affine = load(file)
+        maps.append(np.stack([load(out / f"probability-{value}" / file.name)[0] for value in range(3)]))
+        kept &= label == maps[-1].argmax(0)  # elsewhere, the fold has dropped a stray piece
     assert len(outputs) == 2 and affine == pytest.approx(its_affine)
-    assert np.mean([dice(found == value, expected == value) for value in (1, 2)]) > 0.97
+    np.testing.assert_array_equal(found[kept], np.mean(maps, 0).argmax(0)[kept])
+    assert all((found != fold.argmax(0))[kept].any() for fold in maps)

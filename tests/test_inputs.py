@@ -130,7 +130,7 @@ def test_a_mixed_cohort_is_predicted_on_each_scans_own_grid(data, tmp_path):
     fine = AFFINE @ np.diag([0.5, 0.5, 1, 1])
     extras = {
         "fine.nrrd": reoriented(scan(7)[0].repeat(2, 0).repeat(2, 1), fine, TURNED),
-        "small.mha": (scan(8)[0][4:12, :9, 2:9], AFFINE),
+        "small.mha": (scan(8)[0][2:15, :13, 1:11], AFFINE),
     }
     for name, (array, affine) in extras.items():
         save(data / "images" / name, array, affine)
@@ -138,7 +138,7 @@ def test_a_mixed_cohort_is_predicted_on_each_scans_own_grid(data, tmp_path):
     for name, (array, affine) in extras.items():
         predicted, grid = load(tmp_path / "out" / name)
         np.testing.assert_allclose(grid, affine, atol=1e-5)
-        assert dice(predicted == 1, array > 250) > 0.7
+        assert dice(predicted == 1, array > 250) > 0.9
 
 
 def test_channels_as_one_file_or_several_are_the_same_case(tmp_path):
