@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from dcpseg.scripts.data.cases import Case
-from dcpseg.scripts.data.layouts import find_cohort
+from dcpseg.scripts.cohort.cases import Case
+from dcpseg.scripts.cohort.layouts import find_cohort
+from dcpseg.scripts.config.layering import read_yaml, training_config
 from dcpseg.scripts.files import read_json, write_json
 from dcpseg.scripts.networks import VNet
-from dcpseg.scripts.settings import read_yaml, training_config
 
 from .measure import DCPSEG, REPOSITORY, isolated, run, write_cohort
 

@@ -13,11 +13,11 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from dcpseg.scripts import api
-from dcpseg.scripts.data.cases import Case
-from dcpseg.scripts.data.layouts import find_cohort
-from dcpseg.scripts.engine.run import RunFolder
+from dcpseg.scripts.cohort.cases import Case
+from dcpseg.scripts.cohort.layouts import find_cohort
 from dcpseg.scripts.files import read_csv, read_json, write_json
-from dcpseg.scripts.results.compare import case_dice
+from dcpseg.scripts.jobs.compare import case_dice
+from dcpseg.scripts.model.run import RunFolder
 
 
 def _revealed(cases: list[Case], labels: str) -> list[Case]:

@@ -9,10 +9,10 @@ import nibabel
 import numpy as np
 import torch
 
-from dcpseg.scripts.data.cases import Case, label_values, to_indices
-from dcpseg.scripts.data.layouts import find_cohort
+from dcpseg.scripts.cohort.cases import Case, label_values, to_indices
+from dcpseg.scripts.cohort.layouts import find_cohort
 from dcpseg.scripts.files import write_json
-from dcpseg.scripts.results.evaluate import score_pairs
+from dcpseg.scripts.scoring.evaluate import score_pairs
 
 
 def _write_cases(cases: Sequence[Case], values: list[int], folder: Path, part: str) -> None:

@@ -8,10 +8,10 @@ import nibabel
 import numpy as np
 
 from dcpseg.scripts import api
-from dcpseg.scripts.data.cases import Case
-from dcpseg.scripts.data.layouts import find_cohort
-from dcpseg.scripts.data.volume import window
+from dcpseg.scripts.cohort.cases import Case
+from dcpseg.scripts.cohort.layouts import find_cohort
 from dcpseg.scripts.files import write_json
+from dcpseg.scripts.io.volume import window
 
 
 def pool(data: str, out: str, foreign: str | None = None, **settings: Any) -> None:

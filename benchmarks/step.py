@@ -13,10 +13,10 @@ import torch
 from ignite.engine import Events
 from torch import Tensor, nn
 
-from dcpseg.scripts.data.survey import survey_dataset
-from dcpseg.scripts.engine.assembly import plan_training, training_components
+from dcpseg.scripts.cohort.survey import survey_dataset
+from dcpseg.scripts.config.layering import training_config
 from dcpseg.scripts.hardware import Hardware, find_hardware, keep_freed_memory
-from dcpseg.scripts.settings import training_config
+from dcpseg.scripts.training.assembly import plan_training, training_components
 
 from .measure import isolated, write_cohort
 

@@ -51,7 +51,7 @@ network_def:
   background_logit: 3.0
 
 preprocessor:
-  _target_: scripts.data.preprocess.Preprocessor
+  _target_: scripts.pipeline.preprocess.Preprocessor
   classes: "@classes"
   channels: "@channels"
   geometry: "@geometry"

@@ -87,7 +87,7 @@ network_def:
 network: $@hardware.adopt(@network_def, @spatial_dims)
 
 preprocessing:
-  _target_: scripts.data.preprocess.Preprocessor
+  _target_: scripts.pipeline.preprocess.Preprocessor
   classes: "@classes"
   channels: "@channels"
   geometry: "@geometry"
@@ -105,25 +105,25 @@ preprocessing:
 
 # Crops and their augmentation.
 cropping:
-  _target_: scripts.data.sample.Cropping
+  _target_: scripts.pipeline.sample.Cropping
   patch_size: "@patch_size"
   slice_axis: "@slice_axis"
   batch_size: "@batch_size"
   foreground_share: "@foreground_share"
-reorient: {_target_: scripts.data.augment.Reorient, mirror_axes: "@mirror_axes", turn_plane: "@turn_plane"}
-warp: {_target_: scripts.data.augment.Warp, patch_size: "@patch_size", spacing: "@spacing", device: $@hardware.device}
+reorient: {_target_: scripts.pipeline.augment.Reorient, mirror_axes: "@mirror_axes", turn_plane: "@turn_plane"}
+warp: {_target_: scripts.pipeline.augment.Warp, patch_size: "@patch_size", spacing: "@spacing", device: $@hardware.device}
 pseudo_warp: "@warp" # after the teachers have labelled the crops
-perturb: {_target_: scripts.data.augment.Perturb, gamma: "@gamma"}
+perturb: {_target_: scripts.pipeline.augment.Perturb, gamma: "@gamma"}
 labeled_stream:
-  _target_: scripts.data.stream.Stream
-  sampler: {_target_: scripts.data.sample.LabeledSampler, dataset: "@train::dataset", cropping: "@cropping"}
+  _target_: scripts.pipeline.stream.Stream
+  sampler: {_target_: scripts.pipeline.sample.LabeledSampler, dataset: "@train::dataset", cropping: "@cropping"}
   reorient: "@reorient"
   warp: "@warp"
   device: $@hardware.device
 unlabeled_stream:
-  _target_: scripts.data.stream.Stream
+  _target_: scripts.pipeline.stream.Stream
   sampler:
-    _target_: scripts.data.sample.UnlabeledSampler
+    _target_: scripts.pipeline.sample.UnlabeledSampler
     dataset: "@train::unlabeled_dataset"
     cropping: "@cropping"
     labeled: "@labeled_stream::sampler"
@@ -134,14 +134,14 @@ unlabeled_stream:
 
 # Both stages.
 schedule:
-  _target_: scripts.engine.schedule.Schedule
+  _target_: scripts.training.schedule.Schedule
   seed: "@seed"
   iterations: "@iterations"
   minutes: "@minutes"
   pretrain_share: "@pretrain_share"
   pretrain_iterations: "@pretrain_iterations"
 optimizer:
-  _target_: scripts.engine.optimizer.Muon
+  _target_: scripts.training.optimizer.Muon
   network: "@network"
   lr: "@learning_rate"
   weight_decay: 0.05
@@ -151,7 +151,7 @@ segmentation_loss: {_target_: scripts.method.loss.DiceCrossEntropy}
 
 # Pre-training.
 pretrain_mixer: {_target_: scripts.method.mixers.CopyPaste, mask: "@mask", both_ways: true}
-pretrain_rate: {_target_: scripts.engine.schedule.Cosine, peak: "@learning_rate"}
+pretrain_rate: {_target_: scripts.training.schedule.Cosine, peak: "@learning_rate"}
 
 # Self-training.
 teachers:
@@ -179,22 +179,22 @@ rate: "@pretrain_rate"
 train:
   preprocessing: "@preprocessing"
   dataset:
-    _target_: scripts.data.cache.CachedVolumes
+    _target_: scripts.pipeline.cache.CachedVolumes
     data: $@plan.labeled_cases
     transform: "@train::preprocessing"
     cache_dir: $@plan.cache_dir
   unlabeled_dataset:
-    _target_: scripts.data.cache.CachedVolumes
+    _target_: scripts.pipeline.cache.CachedVolumes
     data: $@plan.unlabeled_cases
     transform: "@train::preprocessing"
     cache_dir: $@plan.cache_dir
     crop_guides: $@plan.hidden_cases
   inferer: {_target_: SimpleInferer}
   handlers:
-    - _target_: scripts.engine.validation.Validator
+    - _target_: scripts.training.validation.Validator
       _disabled_: $not @validations
       dataset:
-        _target_: scripts.data.cache.CachedVolumes
+        _target_: scripts.pipeline.cache.CachedVolumes
         data: $@plan.validation_cases
         transform: "@train::preprocessing"
         cache_dir: $@plan.cache_dir
@@ -202,25 +202,25 @@ train:
       patch_size: "@patch_size"
       slice_axis: "@slice_axis"
       one_piece: $@preprocessing.indices(@one_piece if @keep_largest else [])
-    - _target_: scripts.engine.checkpoints.Checkpointer
+    - _target_: scripts.training.checkpoints.Checkpointer
       path: $@plan.checkpoint_file
       seconds: "@checkpoint_seconds"
       pretrained: $@plan.pretrained_file
       initial: $@plan.initial_file
       other_classes: $@plan.other_classes
-    - _target_: scripts.engine.handlers.PseudoLabelDice
+    - _target_: scripts.training.handlers.PseudoLabelDice
       _disabled_: $not @log_pseudo_dice
       unlabeled: "@unlabeled_stream"
       hidden: $@plan.hidden_cases
       interval: $5 * @log_interval
-    - {_target_: scripts.engine.handlers.Monitor, log_dir: $@plan.log_dir, interval: "@log_interval"}
-    - _target_: scripts.engine.snapshots.Snapshots
+    - {_target_: scripts.training.handlers.Monitor, log_dir: $@plan.log_dir, interval: "@log_interval"}
+    - _target_: scripts.training.snapshots.Snapshots
       log_dir: $@plan.log_dir
       slice_axis: "@slice_axis"
       spacing: "@spacing"
-    - {_target_: scripts.engine.handlers.ProgressBar}
+    - {_target_: scripts.training.handlers.ProgressBar}
   trainer:
-    _target_: scripts.engine.trainer.DCPTrainer
+    _target_: scripts.training.trainer.DCPTrainer
     hardware: "@hardware"
     max_epochs: 1 # the schedule is one epoch
     schedule: "@schedule"

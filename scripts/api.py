@@ -9,13 +9,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .config.layering import Config, override, require, shipped, training_config, with_files
+from .config.schema import INDEX, SCHEMA, checked, flag
 from .errors import InputError
-from .schema import INDEX, SCHEMA, checked, flag
-from .settings import Config, override, require, shipped, training_config, with_files
 
 if TYPE_CHECKING:
-    from .data.cases import Cohort
-    from .engine.run import RunFolder
+    from .cohort.cases import Cohort
+    from .model.run import RunFolder
 
 Location = str | PathLike[str]
 
@@ -26,7 +26,7 @@ def _given(settings: Config, **named: Any) -> Config:
 
 def check(dataset_dir: Location | None = None, output_dir: Location | None = None, **settings: Any) -> None:
     """Print the cohort in `dataset_dir` and its plan, and draw a contact sheet in `output_dir`."""
-    from .results.check import check_cohort
+    from .jobs.check import check_cohort
 
     config, _ = training_config(_given(settings, dataset_dir=dataset_dir, output_dir=output_dir))
     require(config, "dataset_dir", "output_dir")
@@ -37,7 +37,7 @@ def train(dataset_dir: Location | None = None, output_dir: Location | None = Non
     """Train on `dataset_dir`, or resume doing so, in the run folder `output_dir`. Returns that folder."""
     config, given = training_config(_given(settings, dataset_dir=dataset_dir, output_dir=output_dir))
     require(config, "dataset_dir", "output_dir")
-    from .engine.training import run_training
+    from .jobs.train import run_training
 
     run_training(config, given)
     return Path(config["output_dir"])
@@ -50,8 +50,8 @@ def predict(
     **settings: Any,
 ) -> list[Path]:
     """Segment the scans in `dataset_dir` with a model, or a list of them as an ensemble. Returns the label maps."""
-    from .data.layouts import find_images
-    from .engine.run import model_config
+    from .cohort.layouts import find_images
+    from .model.run import model_config
 
     if isinstance(bundle_root, list | tuple) and bundle_root:
         bundle_root, *others = bundle_root
@@ -75,7 +75,7 @@ def evaluate(
 
     With no `predictions_dir`, the scans in `dataset_dir` are first predicted, as by `predict`.
     """
-    from .results.evaluate import evaluate_files
+    from .scoring.evaluate import evaluate_files
 
     settings = _given(settings, predictions_dir=predictions_dir, labels_dir=labels_dir, output_dir=output_dir)
     overrides, own = with_files(settings), shipped("evaluate")
@@ -103,7 +103,7 @@ def report(run: Location, dataset_dir: Location | None = None) -> Path:
 def suggest(run: Location, dataset_dir: Location | None = None, drafts: int = 5, **settings: Any) -> Path:
     """Rank the unlabelled scans of the run, or of `dataset_dir`, and draft the top few labels. Returns the table."""
     from .inference.predictor import load_segmenter
-    from .inference.suggest import suggest_labels
+    from .jobs.suggest import suggest_labels
 
     folder, drafts = _run_folder(run), checked("drafts", drafts, INDEX)
     segmenter = load_segmenter(with_files(settings) | {"bundle_root": folder.path})
@@ -119,7 +119,7 @@ def export(run: Location, output_dir: Location, onnx: bool = False, url: str | N
 
 
 def _run_folder(run: Location) -> "RunFolder":
-    from .engine.run import RunFolder
+    from .model.run import RunFolder
 
     folder = RunFolder(checked("run", run, SCHEMA["output_dir"]))
     if not folder.record_file.exists():
@@ -129,7 +129,7 @@ def _run_folder(run: Location) -> "RunFolder":
 
 
 def _cohort(run: "RunFolder", dataset_dir: Location | None) -> "Cohort":
-    from .data.layouts import find_cohort
+    from .cohort.layouts import find_cohort
 
     if dataset_dir is None:
         return run.cohort()

@@ -8,10 +8,10 @@ from monai.bundle import ConfigParser, ConfigWorkflow
 from monai.bundle import run as monai_run
 
 from . import api
-from .engine.migrations import current_inference
+from .config.layering import Config, changes, shipped, training_config
+from .config.schema import SCHEMA
 from .errors import InputError, exit_with_message
-from .schema import SCHEMA
-from .settings import Config, changes, shipped, training_config
+from .model.migrations import current_inference
 
 _CONFIGS = {"train": ["train"], "predict": ["inference"], "evaluate": ["inference", "evaluate"]}
 
@@ -54,10 +54,10 @@ def plan() -> SimpleNamespace:
     With no `dataset_dir` there are no cases, and the plan is that of inference.yaml, so that MONAI can
     inspect the bundle.
     """
-    from .data.cases import Cohort
-    from .data.survey import Survey, survey_dataset
-    from .engine.assembly import plan_training, supplies
+    from .cohort.cases import Cohort
+    from .cohort.survey import Survey, survey_dataset
     from .hardware import find_hardware
+    from .training.assembly import plan_training, supplies
 
     config, _ = training_config(_overrides("train"))
     if (config["method"], config["preset"], config["variant"]) != ("dcp", None, []):

@@ -21,7 +21,7 @@ def demo(out: str = "dcpseg-demo", data: str = "phantoms", source: str | None = 
         data: phantoms (generated, needs no network) or hippocampus (downloaded).
         source: a local copy of Task04_Hippocampus, as a folder or a .tar file.
     """
-    from .demo import run_demo
+    from .jobs.demo import run_demo
 
     run_demo(out, data, source, _values(settings))
 
@@ -96,7 +96,7 @@ def compare(
         table: the rows of one of the papers' ablations instead: dcp-4 to dcp-8, dcp-6-pancreas, or bcp-1 to bcp-4.
         seeds: the seeds, such as 0,1,2.
     """
-    from .results.compare import run_comparison
+    from .jobs.compare import run_comparison
 
     run_comparison(methods, table, seeds, _values(settings, dataset_dir=data, output_dir=out))
 
@@ -147,7 +147,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
 
 def _values(settings: dict[str, Any], **paths: Any) -> dict[str, Any]:
     """Settings are read as Python literals, but paths stay exactly as they were typed."""
-    from .schema import PATHS
+    from .config.schema import PATHS
 
     as_typed = *PATHS, "other_models"
     if twice := settings.keys() & paths.keys():

@@ -13,12 +13,12 @@ import SimpleITK as sitk
 import torch
 
 from dcpseg.scripts import api
-from dcpseg.scripts.data.plan import make_plan
-from dcpseg.scripts.data.survey import survey_dataset
-from dcpseg.scripts.engine.assembly import training_components
-from dcpseg.scripts.engine.schedule import Schedule
+from dcpseg.scripts.cohort.survey import survey_dataset
+from dcpseg.scripts.config.layering import training_config
 from dcpseg.scripts.hardware import find_hardware
-from dcpseg.scripts.settings import training_config
+from dcpseg.scripts.planning import make_plan
+from dcpseg.scripts.training.assembly import training_components
+from dcpseg.scripts.training.schedule import Schedule
 
 REPOSITORY = Path(__file__).parents[1]
 SHAPE = (16, 20, 12)

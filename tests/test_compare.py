@@ -6,9 +6,9 @@ import pytest
 from helpers import quick, same, train, weights, write_folder
 from scipy import stats
 
-from dcpseg.scripts.engine.trainer import DCPTrainer
 from dcpseg.scripts.errors import InputError
-from dcpseg.scripts.results.compare import run_comparison
+from dcpseg.scripts.jobs.compare import run_comparison
+from dcpseg.scripts.training.trainer import DCPTrainer
 
 
 def compare(data, out, methods=None, table=None, seeds="0,1"):

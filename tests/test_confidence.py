@@ -10,11 +10,11 @@ from helpers import AFFINE, ball, dice, load, predict, save, scan, train, write_
 from scipy import ndimage
 
 import dcpseg
-from dcpseg.scripts.data.preprocess import Prepared
-from dcpseg.scripts.data.volume import Volume
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.inference import model as stitching
 from dcpseg.scripts.inference.segment import decide
+from dcpseg.scripts.io.volume import Volume
+from dcpseg.scripts.pipeline.preprocess import Prepared
 
 VOXEL_ML = 1 * 1.25 * 1.5 / 1000
 NEIGHBOURS = ndimage.generate_binary_structure(3, 1) * (np.arange(27) != 13).reshape(3, 3, 3)

@@ -10,11 +10,11 @@ from helpers import ball, components, dice, save, scan, write_folder
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcpseg.scripts.data.augment import Perturb, Reorient, Warp
-from dcpseg.scripts.data.preprocess import Preprocessor, resize
-from dcpseg.scripts.data.sample import Crops
-from dcpseg.scripts.data.volume import window
+from dcpseg.scripts.io.volume import window
 from dcpseg.scripts.method.batch import IGNORED, PSEUDO, Batch
+from dcpseg.scripts.pipeline.augment import Perturb, Reorient, Warp
+from dcpseg.scripts.pipeline.preprocess import Preprocessor, resize
+from dcpseg.scripts.pipeline.sample import Crops
 
 FIELD = (64, 64, 48)
 

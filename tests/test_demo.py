@@ -7,8 +7,8 @@ import pytest
 from helpers import quick, train, write_folder
 from monai.apps import DecathlonDataset
 
-from dcpseg.scripts.demo import TASK, run_demo
 from dcpseg.scripts.errors import InputError
+from dcpseg.scripts.jobs.demo import TASK, run_demo
 
 
 def demo(out, data="phantoms", source=None):

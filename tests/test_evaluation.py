@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from dcpseg.scripts import api
 from dcpseg.scripts.errors import InputError
-from dcpseg.scripts.results.metrics import score_classes
+from dcpseg.scripts.scoring.metrics import score_classes
 
 SPACING = (1, 1.25, 1.5)
 

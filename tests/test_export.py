@@ -18,9 +18,9 @@ from monai.data import MetaTensor
 from monai.transforms import LoadImaged
 
 import dcpseg
-from dcpseg.scripts.engine.components import Components
+from dcpseg.scripts.config.components import Components
+from dcpseg.scripts.config.layering import read_yaml
 from dcpseg.scripts.errors import InputError
-from dcpseg.scripts.settings import read_yaml
 
 CHECKS = [sys.executable, Path(__file__).with_name("bundle_checks.py")]
 

@@ -11,9 +11,9 @@ import SimpleITK as sitk
 from helpers import AFFINE, from_itk, load, save, save_dicom, scan
 from scipy.spatial.transform import Rotation
 
-from dcpseg.scripts.data import formats
-from dcpseg.scripts.data.cases import Case
+from dcpseg.scripts.cohort.cases import Case
 from dcpseg.scripts.errors import InputError
+from dcpseg.scripts.io import formats
 
 IMAGE, LABEL = scan(0)
 OBLIQUE = nib.affines.from_matvec(Rotation.from_euler("xyz", (10, 25, -15), degrees=True).as_matrix()) @ AFFINE

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from medpy.metric import dc
 
-from dcpseg.scripts.data.folds import make_folds
-from dcpseg.scripts.engine.validation import Validator
+from dcpseg.scripts.cohort.folds import make_folds
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import read_csv
+from dcpseg.scripts.training.validation import Validator
 
 
 def datalist(cohort, path, **sections):

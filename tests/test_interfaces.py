@@ -27,9 +27,9 @@ from helpers import (
 from monai.bundle import ConfigWorkflow
 
 from dcpseg.scripts import __version__
+from dcpseg.scripts.config.layering import shipped, training_config
+from dcpseg.scripts.config.schema import SCHEMA
 from dcpseg.scripts.errors import InputError
-from dcpseg.scripts.schema import SCHEMA
-from dcpseg.scripts.settings import shipped, training_config
 
 FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 

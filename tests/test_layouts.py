@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from helpers import save, scan
 
-from dcpseg.scripts.data.layouts import find_cohort, find_images
+from dcpseg.scripts.cohort.layouts import find_cohort, find_images
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import write_json
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from dcpseg.scripts.engine.optimizer import Muon, orthogonalise
+from dcpseg.scripts.training.optimizer import Muon, orthogonalise
 
 
 @pytest.mark.parametrize("shape", [(16, 432), (64, 16)])

@@ -8,9 +8,9 @@ import pytest
 import torch
 from helpers import ball, components, load, predict, save, save_dicom, scan, train
 
-from dcpseg.scripts.engine.schedule import Step
-from dcpseg.scripts.schema import overlay_names
-from dcpseg.scripts.settings import training_config
+from dcpseg.scripts.config.layering import training_config
+from dcpseg.scripts.config.schema import overlay_names
+from dcpseg.scripts.training.schedule import Step
 
 # The published patches take seconds a step, so they are built at full size but trained at this one.
 SMALL = {"patch_size": [32, 32, 16], "batch_size": 2, "iterations": 3, "pretrain_iterations": 1, "full_network": True}

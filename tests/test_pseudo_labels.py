@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcpseg.scripts.method.components import FOREGROUND, keep_largest
+from dcpseg.scripts.labels.pieces import FOREGROUND, keep_largest
 from dcpseg.scripts.method.ensembles import StagedSelective
 from dcpseg.scripts.method.labeler import PseudoLabeler
 

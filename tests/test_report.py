@@ -9,11 +9,11 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from scipy import ndimage
 
 import dcpseg
-from dcpseg.scripts.data.cases import Case
+from dcpseg.scripts.cohort.cases import Case
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import read_csv
 from dcpseg.scripts.report.figures import three_planes
-from dcpseg.scripts.results.pictures import Overlay
+from dcpseg.scripts.report.pictures import Overlay
 
 
 class Page(HTMLParser):

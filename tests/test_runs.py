@@ -11,9 +11,9 @@ import torch
 import yaml
 from helpers import DCPSEG, LEARNS, QUICK, Killed, interrupt, predict, run, same, save, scan, train, weights
 
-from dcpseg.scripts.engine.run import RunFolder
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import atomic
+from dcpseg.scripts.model.run import RunFolder
 from dcpseg.scripts.networks import VNet
 
 

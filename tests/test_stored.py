@@ -12,8 +12,8 @@ import pytest
 from helpers import BUNDLE, REPOSITORY, load, predict, run, weights
 
 import dcpseg
-from dcpseg.scripts.engine.migrations import FORMAT
 from dcpseg.scripts.files import read_csv
+from dcpseg.scripts.model.migrations import FORMAT
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))

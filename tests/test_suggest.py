@@ -13,7 +13,7 @@ from helpers import AFFINE, dice, load, same, save, scan, survey, train, weights
 import dcpseg
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import read_csv
-from dcpseg.scripts.inference.suggest import rank
+from dcpseg.scripts.jobs.suggest import rank
 
 
 def test_doubt_ranks_scans_but_twins_and_labelled_people_wait():

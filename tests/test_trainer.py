@@ -15,9 +15,9 @@ from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedTrainer
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dcpseg.scripts.engine.schedule import Cosine, Schedule, Step
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.method.batch import PSEUDO, REAL
+from dcpseg.scripts.training.schedule import Cosine, Schedule, Step
 
 
 def parameters(network):

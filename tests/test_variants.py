@@ -9,12 +9,12 @@ import torch
 from helpers import components, same, train, weights
 from scipy import ndimage
 
+from dcpseg.scripts.config.layering import shipped, training_config
+from dcpseg.scripts.config.schema import overlay_names
+from dcpseg.scripts.jobs.compare import parse_row
 from dcpseg.scripts.method.batch import IGNORED, PSEUDO, REAL, Batch
 from dcpseg.scripts.method.ensembles import Votes
 from dcpseg.scripts.method.paths import A, B
-from dcpseg.scripts.results.compare import parse_row
-from dcpseg.scripts.schema import overlay_names
-from dcpseg.scripts.settings import shipped, training_config
 
 ROWS = [name for name in overlay_names("methods") + overlay_names("variants") if name != "dcp"]
 BRIEF = {"iterations": 24, "ema_decay": 0.5}

@@ -7,12 +7,12 @@ optimizer:
   momentum: 0.9
   weight_decay: 0.0001
   fused: true
-pretrain_rate: {_target_: scripts.engine.schedule.Stepped, peak: "@learning_rate"}
+pretrain_rate: {_target_: scripts.training.schedule.Stepped, peak: "@learning_rate"}
 pretrain_mixer::both_ways: false
 teachers::train_mode: true
 perturb::strength: 0
 warp::probability: 0
-pseudo_warp: {_target_: scripts.data.augment.Warp, patch_size: "@patch_size", spacing: native, probability: 0}
+pseudo_warp: {_target_: scripts.pipeline.augment.Warp, patch_size: "@patch_size", spacing: native, probability: 0}
 max_width: 256
 foreground_share: 0
 one_piece: all

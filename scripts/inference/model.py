@@ -11,12 +11,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..data.preprocess import Prepared, Preprocessor
-from ..data.profile import Profile
-from ..engine.run import RunFolder
-from ..engine.weights import load_weights
 from ..hardware import Hardware
-from ..method.components import keep_largest
+from ..labels.pieces import keep_largest
+from ..model.profile import Profile
+from ..model.run import RunFolder
+from ..model.weights import load_weights
+from ..pipeline.preprocess import Prepared, Preprocessor
 from .windows import Windows
 
 SLAB_VALUES = 2**28  # class probabilities stitched at a time: 1 GB

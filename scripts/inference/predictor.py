@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ..data.cases import Case
-from ..data.outputs import CONFIDENCE, OutputFolder
-from ..engine.components import Components
-from ..engine.run import model_config
+from ..cohort.cases import Case
+from ..cohort.outputs import CONFIDENCE, OutputFolder
+from ..config.components import Components
+from ..config.layering import Config
 from ..errors import InputError
-from ..settings import Config
+from ..model.run import model_config
 from .model import Model
 from .segment import Segmentation, Segmenter
 

@@ -10,12 +10,12 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..data.cases import Case
-from ..data.measure import count_faces
-from ..data.preprocess import Prepared
-from ..data.profile import Profile
-from ..data.volume import check_size
+from ..cohort.cases import Case
+from ..cohort.measure import count_faces
 from ..errors import InputError
+from ..io.volume import check_size
+from ..model.profile import Profile
+from ..pipeline.preprocess import Prepared
 from .model import Model, Postprocessor
 
 NEGLIGIBLE = 0.01  # smaller probabilities count as none, or a large background would outweigh a small structure

@@ -9,10 +9,10 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import LoadImaged, MapTransform
 
-from ..data import formats
-from ..data.cases import Case
-from ..data.preprocess import Preprocessor
-from ..data.volume import LPS, Volume
+from ..cohort.cases import Case
+from ..io import formats
+from ..io.volume import LPS, Volume
+from ..pipeline.preprocess import Preprocessor
 from .model import Postprocessor, on_scan_grid
 from .segment import decide
 

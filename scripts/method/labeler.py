@@ -8,8 +8,8 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from ..labels.pieces import keep_largest
 from .batch import Batch
-from .components import keep_largest
 from .ensembles import Ensemble, Votes
 from .teachers import Teachers
 

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import gaussian_kde
 
-from ..results.colours import Colour
-from ..results.pictures import Overlay, Panel
+from ..labels.colours import Colour
+from .pictures import Overlay, Panel
 
 Series = tuple[np.ndarray, np.ndarray]  # steps and values
 Snapshot = Mapping[str, np.ndarray]

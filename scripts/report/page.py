@@ -9,16 +9,16 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.colors import to_hex
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from ..data.cases import Case, Cohort
-from ..data.outputs import CONFIDENCE
-from ..engine.run import CROSS_VALIDATION, PREVIEW, RunFolder
+from ..cohort.cases import Case, Cohort
+from ..cohort.outputs import CONFIDENCE
+from ..config.layering import read_yaml
 from ..errors import InputError
 from ..files import read_csv, write_text
-from ..results.colours import Colour, class_colours
-from ..results.compare import case_dice
-from ..results.pictures import Overlay
-from ..settings import read_yaml
+from ..jobs.compare import case_dice
+from ..labels.colours import Colour, class_colours
+from ..model.run import CROSS_VALIDATION, PREVIEW, RunFolder
 from . import figures
+from .pictures import Overlay
 from .verdict import held_out, judge
 
 _CURVES = {

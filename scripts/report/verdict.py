@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.run import CROSS_VALIDATION, RunFolder
-from ..results.compare import case_dice, mean_interval
+from ..jobs.compare import case_dice, mean_interval
+from ..model.run import CROSS_VALIDATION, RunFolder
 
 FEW = 10
 

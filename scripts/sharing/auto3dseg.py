@@ -9,12 +9,12 @@ from monai.apps.auto3dseg import BundleAlgo
 from monai.data import MetaTensor
 
 from .. import api
-from ..data.cases import Case
-from ..data.datalists import class_names, read_object
-from ..engine.run import RunFolder
+from ..cohort.cases import Case
+from ..cohort.datalists import class_names, read_object
+from ..config.layering import read_yaml
 from ..files import write_json
 from ..inference.predictor import load_segmenter
-from ..settings import read_yaml
+from ..model.run import RunFolder
 
 
 class DCPAlgo(BundleAlgo):

@@ -7,12 +7,12 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from .. import CONFIGS, __version__
-from ..engine.run import RunFolder
+from ..config.layering import Config
 from ..files import read_json
+from ..model.run import RunFolder
 from ..report.verdict import held_out
-from ..results.metrics import METRICS
-from ..results.tables import markdown_table, markdown_text
-from ..settings import Config
+from ..scoring.metrics import METRICS
+from ..tables import markdown_table, markdown_text
 
 _THE_USERS = ("authors", "copyright", "data_source")
 

@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 import torch
 
 from .. import CONFIGS
-from ..engine.components import Components
-from ..engine.run import RunFolder, model_config
-from ..engine.weights import load_weights, plain_weights, save
+from ..config.components import Components
+from ..config.layering import shipped, write_yaml
+from ..config.schema import PATHS
 from ..errors import InputError
 from ..files import digest, write_json, write_text
-from ..schema import PATHS
-from ..settings import shipped, write_yaml
+from ..model.run import RunFolder, model_config
+from ..model.weights import load_weights, plain_weights, save
 from .card import make_card, make_metadata
 from .networks import write_onnx, write_torchscript
 

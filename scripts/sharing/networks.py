@@ -10,8 +10,8 @@ import torch
 from monai.data import save_net_with_metadata
 from torch import Tensor, nn
 
+from ..config.layering import Config
 from ..errors import InputError
-from ..settings import Config
 
 
 def write_torchscript(

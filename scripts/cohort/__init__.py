@@ -1,0 +1,1 @@
+"""Finding, pairing and auditing the cases of a data set."""

@@ -1,0 +1,1 @@
+"""Settings: their declarations, their layers, and the objects that a config names."""

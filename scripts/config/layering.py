@@ -1,0 +1,196 @@
+"""Configs as plain dictionaries: layering overlays and overrides, and checking the result."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .. import CONFIGS
+from ..errors import InputError, unknown
+from ..files import write_text
+from .schema import SCHEMA, checked
+
+Config = dict[str, Any]
+
+# These may change between a run's start and its resumption, as they do not shape the model.
+HOUSEKEEPING = {
+    *("bundle_root", "dataset_dir", "splits_dir", "output_dir", "cache_dir", "pretraining_dir"),
+    *("device", "checkpoint_seconds", "log_interval", "log_pseudo_dice", "folds", "report"),
+}
+_CHOICES = ("preset", "method", "variant")
+_BUDGETS = {"minutes", "iterations"}
+# These give a model's weights their meaning, so a run that starts from the weights takes them over.
+_INHERITED = (
+    *("channels", "intensity", "windows", "geometry", "assumed_spacing", "spacing", "spatial_dims", "slice_axis"),
+    *("patch_size", "strides", "use_channels", "merge_classes", "crop_to_nonzero", "slice_size", "trust_hdf5"),
+)
+_ANY_BUNDLE = ("imports", "initialize", "finalize")
+
+
+def read_yaml(path: Path) -> Config:
+    try:
+        content = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"{path}: cannot be read as YAML or JSON ({error}).") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected lines of the form `setting: value`.")
+    return content
+
+
+def to_yaml(content: Config) -> str:
+    plain = {key: str(value) if isinstance(value, Path) else value for key, value in content.items()}
+    return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100)
+
+
+def write_yaml(path: Path, config: Config) -> None:
+    write_text(path, to_yaml(config))
+
+
+def shipped(*names: str) -> Config:
+    """The bundle's own configs, laid one over another."""
+    return {key: value for name in names for key, value in read_yaml(CONFIGS / f"{name}.yaml").items()}
+
+
+def references(value: Any) -> set[str]:
+    """The top-level ids that a config value refers to."""
+    return set(re.findall(r"[@%](\w+)", repr(value)))
+
+
+def closure(config: Config, names: Iterable[str]) -> Config:
+    """The entries `names`, and all that they refer to, however indirectly."""
+    found: Config = {}
+    waiting = set(names)
+    while waiting:
+        found |= {name: value for name, value in config.items() if name in waiting}
+        waiting = (references(found) & config.keys()) - found.keys()
+    return found
+
+
+def changes(before: Config, after: Config, prefix: str = "") -> Config:
+    """The overrides that turn `before` into `after`, each as deep as it can go."""
+    found: Config = {}
+    for key, new in after.items():
+        old = before.get(key)
+        if (
+            isinstance(old, dict)
+            and isinstance(new, dict)
+            and key not in SCHEMA
+            and old.keys() <= new.keys()
+            and old.get("_target_") == new.get("_target_")
+        ):
+            found |= changes(old, new, f"{prefix}{key}::")
+        elif key not in before or old != new:
+            found[prefix + key] = new
+    return found
+
+
+def with_files(overrides: Config) -> Config:
+    """`overrides` laid over the overlay files that its `config_file` names."""
+    files = overrides.get("config_file") or []
+    merged: Config = {}
+    for file in (Path(str(name)).absolute() for name in (files if isinstance(files, list | tuple) else [files])):
+        merged |= read_yaml(file)
+        sys.path.append(str(file.parent))  # so that a `_target_` may name a module beside the overlay
+    if overrides.keys() & _BUDGETS:
+        merged = {key: value for key, value in merged.items() if key not in _BUDGETS}
+    return merged | {key: value for key, value in overrides.items() if key != "config_file"}
+
+
+def override(config: Config, overrides: Mapping[str, Any]) -> Config:
+    """A checked copy of `config` with `overrides` applied. An id may be nested, as in `mixer::first`."""
+    result, problems = deepcopy(config), []
+    used = references([config, overrides])
+    for name, value in overrides.items():
+        top = re.split("::|#", str(name).removeprefix("+"))[0]
+        if top not in config and top not in used and top not in _ANY_BUNDLE:
+            problems.append(unknown("setting", top, config))
+            continue
+        try:
+            _assign(result, name, deepcopy(value))
+        except (LookupError, TypeError, ValueError, AttributeError):
+            problems.append(f"{name!r} leads to nothing in {top}, which is {config.get(top)!r}.")
+    for name in (name for name in SCHEMA if name in result):
+        if result[name] in (None, "null") and (config.get(name) is None or name in _OPTIONAL):
+            result[name] = None
+            continue
+        try:
+            result[name] = checked(name, result[name], SCHEMA[name])
+        except InputError as error:
+            problems += error.args
+    if problems:
+        raise InputError(*problems)
+    return result
+
+
+def _unplanned() -> Config:
+    """train.yaml with None for each setting that is left to the plan."""
+    return {name: None if value == f"$@plan.{name}" else value for name, value in shipped("train").items()}
+
+
+_OPTIONAL = {name for name, value in (shipped("evaluate") | _unplanned()).items() if value is None}
+
+
+def _assign(config: Any, name: str, value: Any) -> None:
+    *parents, last = re.split("::|#", name.removeprefix("+"))
+    for part in parents:
+        config = config[int(part) if isinstance(config, list) else part]
+    key = int(last) if isinstance(config, list) else last
+    if isinstance(value, str) and parents:  # what YAML and the command line leave as text
+        value = {"true": True, "false": False, "null": None}.get(value, value)
+        value = float(value) if re.fullmatch(r"[-+]?[\d.]+e[-+]?\d+", str(value)) else value
+    if name.startswith("+"):
+        value = config[key] | value if isinstance(value, dict) else config[key] + value
+    config[key] = value
+
+
+def _overlays(choices: Config) -> Iterable[Path]:
+    preset, method = choices["preset"], choices["method"]
+    if preset:
+        yield CONFIGS / "variants" / "paper.yaml"
+        yield CONFIGS / "presets" / f"{preset}.yaml"
+    yield CONFIGS / "methods" / f"{method}.yaml"
+    yield from CONFIGS.glob(f"presets/{preset}+{method}.yaml")
+    yield from (
+        CONFIGS / "variants" / f"{name}.yaml" for name in choices["variant"] if not (preset and name == "paper")
+    )
+
+
+def _inherited(model: Path) -> Config:
+    if not (model / "models" / "model.pt").is_file():
+        raise InputError(f"init is {model}, which has no models/model.pt. Give a finished run or an exported bundle.")
+    earlier = read_yaml(model / "configs" / "inference.yaml")
+    inherited = closure(earlier, ["network_def", *_INHERITED])
+    return {name: value for name, value in inherited.items() if name != "classes"}
+
+
+def training_config(overrides: Config) -> tuple[Config, Config]:
+    """The config of a training run before planning, and the settings that identify the run.
+
+    Later layers win: train.yaml, the preset, the method, the variants, the model of `init`, overlay files, overrides.
+    """
+    overrides = with_files(overrides)
+    defaults = override(_unplanned(), {name: overrides[name] for name in _CHOICES if name in overrides})
+    for file in _overlays(defaults):
+        defaults = override(defaults, read_yaml(file))
+    if overrides.get("init") not in (None, "null"):
+        defaults = override(defaults, _inherited(checked("init", overrides["init"], SCHEMA["init"])))
+    config = override(defaults, overrides)
+    if config["minutes"] is not None and overrides.get("iterations") is None:
+        config["iterations"] = None  # a budget in minutes replaces a preset's steps
+    if config["minutes"] is not None and config["iterations"] is not None:
+        raise InputError("minutes and iterations are both given. Choose one budget.")
+    if (config["pretrain_iterations"] or 0) > (config["iterations"] or float("inf")):
+        raise InputError("pretrain_iterations is more than iterations, which covers both stages together.")
+    given = {name: config[name] for name in _CHOICES} | changes(defaults, config)
+    identity = {name: value for name, value in given.items() if name not in HOUSEKEEPING}
+    return config, json.loads(json.dumps(identity, default=str))  # as it will be read back from the run
+
+
+def require(config: Config, *names: str) -> None:
+    if missing := [name for name in names if config[name] is None]:
+        raise InputError(*(f"{name} is not set. Give it as --{name} PATH." for name in missing))

@@ -1,1 +1,0 @@
-"""From files to batches: find cases, read them, check them, plan, cache, sample and augment."""

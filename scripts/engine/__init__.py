@@ -1,1 +1,0 @@
-"""Training and prediction: the trainer, its schedule and handlers, and the run folder."""

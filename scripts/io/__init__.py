@@ -1,0 +1,1 @@
+"""Volumes, with a reader and a writer for each format."""

@@ -1,0 +1,1 @@
+"""The jobs that users ask for. Each reads as a list of steps."""

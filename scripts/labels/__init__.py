@@ -1,0 +1,1 @@
+"""What a label means, and the pieces and colours of its classes."""

@@ -1,0 +1,1 @@
+"""A stored model: its run folder, its weights, and what earlier releases stored."""

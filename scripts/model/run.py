@@ -1,0 +1,185 @@
+"""The run folder: what it holds, and whether a command may go on with it. docs/runs.md lists its files."""
+
+import platform
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from .. import __version__
+from ..cohort.cases import Cohort
+from ..cohort.layouts import find_cohort
+from ..cohort.naming import RUN_RECORD
+from ..cohort.survey import Survey
+from ..config.layering import HOUSEKEEPING, Config, closure, override, read_yaml, shipped, to_yaml, write_yaml
+from ..config.schema import SCHEMA
+from ..errors import InputError
+from ..files import read_json, write_json, write_text
+from ..jobs.check import cohort_table
+from ..planning import Plan
+from .migrations import FORMAT, check_format, current_inference, current_settings
+
+CROSS_VALIDATION, PREVIEW = "cross-validation", "preview"
+_OURS = (
+    *("configs", "models", "logs", "cache", "test", "validation", "folds", CROSS_VALIDATION, PREVIEW),
+    *("checkpoint.pt", "datalist.json", "report.html"),
+)
+
+
+class RunFolder:
+    """An exported bundle has the same `models` and `configs/inference.yaml`, and none of the rest."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.record_file = path, path / RUN_RECORD
+        self.checkpoint, self.model, self.cache = (path / "checkpoint.pt", path / "models" / "model.pt", path / "cache")
+        self.last, self.profile = self.model.with_name("last.pt"), self.model.with_name("cohort.json")
+        self.report, self.datalist = path / "report.html", path / "datalist.json"
+
+    def fold(self, number: int, count: int) -> Path:
+        return self.path / "folds" / f"{number}-of-{count}"
+
+    def summary(self, use: str) -> dict[str, Any] | None:
+        file = self.path / use / "summary.json"
+        return dict(read_json(file)) if file.exists() else None
+
+    def summaries(self) -> dict[str, dict[str, Any]]:
+        """The held-out scores that the run has, the most trustworthy first."""
+        return {use: found for use in ("test", CROSS_VALIDATION, "validation") if (found := self.summary(use))}
+
+    def cohort(self) -> Cohort:
+        return find_cohort(self.datalist)
+
+    def seen_scans(self) -> set[str]:
+        """The digests of the scans that the model was trained on, in this run or in those it started from."""
+        if not self.record_file.exists():
+            return set()
+        record = self.record()
+        own = (content.split()[0] for use in ("labeled", "unlabeled") for _, content in record["cases"][use])
+        return {*own, *record.get("seen_before", [])}
+
+    def record(self) -> dict[str, Any]:
+        try:
+            record = read_json(self.record_file)
+            check_format(record["format"], self.record_file)
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{self.record_file}: damaged, or not written by dcpseg.") from error
+        return dict(record)
+
+    @property
+    def begun(self) -> bool:
+        """Whether the folder holds any training that a fresh start would lose."""
+        return self.record_file.exists() and (self.checkpoint.exists() or self.model.exists())
+
+    def check_settings(self, given: Config) -> None:
+        """Refuse a folder with other people's files, or with a run that was begun with other settings."""
+        if self.record_file.exists():
+            before = current_settings(self.record(), given)
+            if self.begun:
+                self._refuse(
+                    f"{name} was {before.get(name, 'not given')}, but is now {given.get(name, 'not given')}"
+                    for name in before | given
+                    if before.get(name, ...) != given.get(name, ...)
+                )
+        elif self.path.is_file() or any((self.path / name).exists() for name in _OURS):
+            raise InputError(f"{self.path}: is not a run, and has files that one would overwrite. Choose a new folder.")
+
+    def check_cases(self, survey: Survey) -> None:
+        def differences(use: str, before: list[list[str]], now: list[list[str]]) -> Iterator[str]:
+            if [content for _, content in before] != [content for _, content in now]:
+                old, new = ({entry[0]: entry[1] for entry in entries} for entries in (before, now))
+                changed = [
+                    f"{name} ({'new' if name not in old else 'gone' if name not in new else 'changed'})"
+                    for name in old | new
+                    if old.get(name) != new.get(name)
+                ]
+                more = f" and {len(changed) - 5} more" if len(changed) > 5 else ""
+                yield f"the {use} cases differ: {', '.join(changed[:5]) or 'in their order'}{more}"
+
+        before = self.record()["cases"]
+        self._refuse(text for use, now in _contents(survey).items() for text in differences(use, before[use], now))
+
+    def _refuse(self, differences: Iterator[str]) -> None:
+        if found := list(differences):
+            state = "a finished" if self.model.exists() else "an unfinished"
+            raise InputError(
+                f"{self.path} holds {state} run that differs from this one: {'; '.join(found)}. "
+                "Repeat its settings and data, or choose a new folder."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout as error:
+            raise InputError(f"{self.path}: another process is training in this folder.") from error
+        with lock:
+            for partial in self.path.rglob(".*.partial"):
+                partial.unlink()
+            yield
+
+    def start(self, plan: Plan, given: Config, survey: Survey, hardware: str) -> None:
+        config = plan.settings
+        libraries = {name: version(name) for name in ("torch", "monai", "pytorch-ignite", "numpy", "scipy")}
+        record = {
+            "format": FORMAT,
+            "seed": config["seed"],
+            "settings": given,
+            "versions": {"dcpseg": __version__, "python": platform.python_version(), **libraries},
+            "hardware": hardware,
+            "cohort": cohort_table(survey),
+            "cases": _contents(survey),
+            "seen_before": sorted(RunFolder(config["init"]).seen_scans()) if config["init"] else [],
+        }
+        write_json(self.record_file, record)
+        write_json(self.datalist, survey.cohort.datalist())
+        write_yaml(self.path / "configs" / "train.yaml", config)
+        template = shipped("inference")
+        own = HOUSEKEEPING | {"run", "precision", "preprocessing"}
+        inference = template | {name: config[name] for name in (template.keys() & config.keys()) - own}
+        inference["preprocessor"] = config["preprocessing"]
+        write_yaml(self.path / "configs" / "inference.yaml", inference | _helpers(inference, config))
+        entries = (f"# {plan.reasons[name]}\n{_entry(name, value)}" for name, value in plan.values.items())
+        write_text(self.path / "configs" / "plan.yaml", "\n".join(entries))
+
+    def saved_config(self, config: Config) -> Config:
+        """The config that the run began with, with the housekeeping of `config` and any id newer than the run."""
+        saved = read_yaml(self.path / "configs" / "train.yaml")
+        return override(config | saved | {name: config[name] for name in HOUSEKEEPING}, {})
+
+    def update_record(self, **fields: Any) -> None:
+        write_json(self.record_file, self.record() | fields)
+
+    def remove_cache(self) -> None:
+        shutil.rmtree(self.cache, ignore_errors=True)
+
+
+def _contents(survey: Survey) -> dict[str, list[list[str]]]:
+    return {use: [[r.case.name, r.content] for r in records] for use, records in survey.records.items()}
+
+
+def _entry(name: str, value: Any) -> str:
+    return to_yaml({name: value, "_": []}).removesuffix("_: []\n")  # the extra list keeps the block style
+
+
+def _helpers(inference: Config, config: Config) -> Config:
+    """Ids that a user's `network_def` refers to, and that only the training config has."""
+    return {name: value for name, value in closure(config, ["network_def"]).items() if name not in inference}
+
+
+def model_config(overrides: Config) -> Config:
+    """The inference config of the model in `bundle_root`, with `overrides`."""
+    root = SCHEMA["bundle_root"](overrides.get("bundle_root", "."))
+    run = RunFolder(root)
+    if run.record_file.exists():
+        run.record()
+        if not run.model.exists():
+            raise InputError(f"{root}: this run has not finished. Repeat its training command to resume it.")
+    elif not run.model.exists():
+        raise InputError(f"{root}: has no models/model.pt. Give a run or an exported bundle as the model.")
+    config = current_inference(read_yaml(root / "configs" / "inference.yaml"))
+    return override(config, overrides | {"bundle_root": root})

@@ -1,0 +1,1 @@
+"""From a checked case to a batch: preprocess, cache, sample and augment."""

@@ -1,0 +1,158 @@
+"""Augmentation of whole batches on the training device, in 2D or 3D."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..io.volume import THICK
+from ..method.batch import Batch
+
+_LINEAR = {2: "bilinear", 3: "trilinear"}
+
+
+def _uniform(limit: float, *shape: int, device: torch.device) -> Tensor:
+    return (2 * torch.rand(shape, device=device) - 1) * limit
+
+
+@dataclass
+class Reorient:
+    """Mirrors and quarter turns, drawn for each sample with `probability`."""
+
+    mirror_axes: Sequence[int]
+    turn_plane: Sequence[int]
+    probability: float = 1.0
+
+    def draw(self, samples: int, rng: Generator) -> list[tuple[list[int], int]]:
+        """For each sample, the axes to mirror and the number of turns."""
+        return [
+            ([axis + 1 for axis in self.mirror_axes if rng.integers(2)], int(rng.integers(4)))
+            if rng.random() < self.probability
+            else ([], 0)
+            for _ in range(samples)
+        ]
+
+    def apply(self, batch: Tensor, moves: list[tuple[list[int], int]], undo: bool = False) -> Tensor:
+        if not (self.mirror_axes or self.turn_plane):
+            return batch
+
+        def turn(x: Tensor, turns: int) -> Tensor:
+            return x.rot90(turns, [axis + 1 for axis in self.turn_plane]) if self.turn_plane else x
+
+        pairs = zip(batch, moves, strict=True)
+        return torch.stack([turn(x, -k).flip(axes) if undo else turn(x.flip(axes), k) for x, (axes, k) in pairs])
+
+
+class Warp:
+    """A rotation, a zoom and a smooth deformation in one resampling. Thick axes are left alone.
+
+    Takes crops with `margin` extra voxels on each side, or with none, and returns crops of `patch_size`.
+
+    Args:
+        degrees: the largest rotation about each axis.
+        zoom: the largest change of scale along each axis, as a fraction.
+        elastic: the standard deviation of the deformation, as a fraction of the patch.
+    """
+
+    KNOTS = 5
+
+    def __init__(
+        self,
+        patch_size: Sequence[int],
+        spacing: Sequence[float] | str,
+        degrees: float = 15,
+        zoom: float = 0.15,
+        elastic: float = 0.02,
+        probability: float = 0.8,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        dims = len(patch_size)
+        self.patch_size, self.degrees, self.zoom, self.elastic = list(patch_size), degrees, zoom, elastic
+        self.probability = probability
+        steps = [1.0] * dims if isinstance(spacing, str) or dims == 2 else list(spacing)
+        free = [step < THICK * min(steps) and probability > 0 for step in steps]
+        self.margin = [math.ceil(0.15 * n) * is_free for n, is_free in zip(patch_size, free, strict=True)]
+        self.steps, self.free, self.patch, self.reach = (
+            torch.tensor(values, dtype=torch.float32, device=device)
+            for values in (steps, free, patch_size, self.margin)
+        )
+        lines = [torch.linspace(-(n - 1) / 2, (n - 1) / 2, self.KNOTS, device=device) for n in patch_size]
+        self.knots = torch.cartesian_prod(*lines)  # in voxels from the centre
+        hats = torch.eye(self.KNOTS, device=device)[None]
+        self.spreads = [F.interpolate(hats, n, mode="linear", align_corners=True)[0] for n in patch_size]
+
+    def __call__(self, image: Tensor, label: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        if not self.probability:
+            return image, label
+        samples, dims, device = len(image), len(self.patch_size), image.device
+        moving = (torch.rand(samples, 1, 1, device=device) < self.probability) * self.free
+        angles = _uniform(math.radians(self.degrees), samples, dims, dims, device=device).triu(1)
+        half = ((angles - angles.mT) / 2).tan() * moving * self.free[:, None]
+        identity = torch.eye(dims, device=device)
+        # Cayley's formula for a rotation, in closed form: it needs no solver and so no wait for the device.
+        rotation = identity + 2 * (half + half @ half) / (1 + half.square().sum((1, 2), keepdim=True) / 2)
+        zoom = 1 + _uniform(self.zoom, samples, 1, dims, device=device) * moving
+        points = (self.knots * self.steps * zoom) @ rotation / self.steps
+        points = points + torch.randn_like(points) * self.elastic * self.patch * moving
+        half_crop = (self.patch - 1) / 2 + (0 if list(image.shape[2:]) == self.patch_size else self.reach)
+        grid = (points / half_crop).flip(-1).reshape(samples, *[self.KNOTS] * dims, dims)
+        for spread in self.spreads:  # one axis at a time, which is many times faster than `interpolate`
+            grid = torch.tensordot(grid, spread, ([1], [0]))
+        grid = grid.movedim(1, -1)
+        if label is not None:
+            label = F.grid_sample(label.float(), grid, "nearest", align_corners=True).to(label.dtype)
+        return F.grid_sample(image, grid, align_corners=True), label
+
+    def of_batch(self, batch: Batch) -> Batch:
+        """Warp crops that have no margin, with their targets. Voxels that come from outside are ignored."""
+        if not self.probability:
+            return batch
+        channels = batch.image.shape[1]
+        smooth = batch.image if batch.soft is None else torch.cat([batch.image, batch.soft], 1)
+        smooth, maps = self(smooth, torch.cat([batch.label, batch.source], 1))
+        assert maps is not None
+        return Batch(
+            smooth[:, :channels], maps[:, :1], maps[:, 1:], None if batch.soft is None else smooth[:, channels:]
+        )
+
+
+@dataclass
+class Perturb:
+    """Changes of intensity for the student's input. Each field is the largest change; `strength` scales all."""
+
+    strength: float = 1.0
+    gamma: float = 0.4
+    bias_field: float = 0.25
+    blur: float = 0.25
+    scale: float = 0.2
+    shift: float = 0.2
+    noise: float = 0.15
+
+    def __call__(self, image: Tensor) -> Tensor:
+        if not self.strength:
+            return image
+        dims, device = image.ndim - 2, image.device
+        space = tuple(range(2, image.ndim))
+
+        def draw(limit: float, side: int = 1) -> Tensor:
+            chosen = torch.rand(*image.shape[:2], *[1] * dims, device=device) < 0.5
+            return _uniform(limit * self.strength, *image.shape[:2], *[side] * dims, device=device) * chosen
+
+        low = image.amin(space, keepdim=True)
+        span = (image.amax(space, keepdim=True) - low).clamp(min=1e-6)
+        x = ((image - low) / span).clamp_(min=1e-6).log_().mul_(draw(self.gamma).exp())
+        x = x.add_(F.interpolate(draw(self.bias_field, 3), image.shape[2:], mode=_LINEAR[dims], align_corners=True))
+        x = x.exp_().mul_(span)
+        x += image.mean(space, keepdim=True) - x.mean(space, keepdim=True)
+        blur = draw(self.blur).abs()
+        for axis in space:
+            inner = x.shape[axis] - 2
+            if inner > 0:
+                neighbours = (x.narrow(axis, 0, inner) + x.narrow(axis, 2, inner)) / 2
+                x.narrow(axis, 1, inner).lerp_(neighbours, 2 * blur)
+        x = x.mul_(1 + draw(self.scale)).add_(draw(self.shift))
+        return x.addcmul_(torch.randn_like(x), draw(self.noise))

@@ -1,0 +1,143 @@
+"""From a scan to the network's input, and the way back to the scan's grid."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..cohort.cases import Case, label_values, to_indices
+from ..cohort.measure import finite_sample
+from ..cohort.survey import view
+from ..errors import InputError
+from ..io.volume import Volume, check_size
+
+
+@dataclass(frozen=True)
+class Prepared:
+    image: Tensor  # (channel, *space): canonical axes, the plan's spacing, normalised
+    label: Tensor | None  # class indices on the same grid
+    scan: Volume  # the file's grid and header, with no voxels kept
+    grid: Volume  # the same, as the model orients it
+    box: tuple[slice, ...]  # the part of the canonical view that `image` covers
+
+
+@dataclass(frozen=True)
+class Preprocessor:
+    """The same steps for training and prediction. docs/settings.md describes each field."""
+
+    classes: dict[str, int]
+    channels: int
+    geometry: str
+    assumed_spacing: Sequence[float]
+    spacing: Sequence[float] | str
+    intensity: Sequence[str]
+    windows: Sequence[Sequence[float] | None]
+    slice_axis: int = 2
+    slice_size: Sequence[int] | None = None
+    use_channels: Sequence[int] | None = None
+    merge_classes: bool = False
+    crop_to_nonzero: bool = False
+    crop_to_label: Sequence[int] | None = None
+    trust_hdf5: bool = False
+
+    def __call__(self, case: Case, with_label: bool = False, scan: Volume | None = None) -> Prepared:
+        """The label is read only `with_label`, or for a protocol that crops by it. `scan` is the image, if read."""
+        scan = scan or case.read_image()
+        grid = view(scan, self.use_channels, self.geometry, case.image[0])
+        if len(grid.data) != self.channels:
+            raise InputError(f"{case.image[0]}: has {len(grid.data)} channels, but the model takes {self.channels}.")
+        image = grid.canonical()
+        spacing = np.array(self.assumed_spacing) if image.spacing is None else image.spacing
+        scale = np.ones(3) if isinstance(self.spacing, str) else spacing / self.spacing
+        # The papers' HDF5 files are already cropped and normalised.
+        ready = self.trust_hdf5 and scan.affine is None and np.abs(finite_sample(image.data[0])).max() < 100
+        margin = None if ready or not case.label else self.crop_to_label
+        label = None
+        if with_label or margin:
+            label = replace(case.read_label(scan), affine=grid.affine).canonical().data[0]
+        box = tuple(slice(0, n) for n in image.shape)
+        if margin and label is not None:
+            box = _box_around(label > 0, np.ceil(margin / scale).astype(int)) or box
+        elif self.crop_to_nonzero and not ready:
+            box = _box_around((image.data != 0).any(0), np.zeros(3, int)) or box
+        shape = [max(1, round((span.stop - span.start) * factor)) for span, factor in zip(box, scale, strict=True)]
+        if self.slice_size:
+            shape = np.insert(self.slice_size, self.slice_axis, shape[self.slice_axis]).tolist()
+        check_size((self.channels, *shape), f"{case.image[0]} at the model's spacing (is its own spacing right?)")
+        kinds = ["none"] if ready else self.intensity
+        channels = [
+            resize(torch.from_numpy(normalise(channel, box, kind, window)), shape)
+            for channel, kind, window in zip(image.data, itertools.cycle(kinds), itertools.cycle(self.windows))
+        ]
+        indices = self._resize_label(label[box], shape) if with_label and label is not None else None
+        empty = np.broadcast_to(np.uint8(0), (1, *grid.shape))
+        return Prepared(torch.stack(channels), indices, replace(scan, data=empty), replace(grid, data=empty), box)
+
+    def indices(self, values: Sequence[int] | str) -> list[int]:
+        """The class indices of these label values, 0 included, or those of "all" the classes."""
+        known = [0, *self.classes.values()]
+        return list(range(1, len(known))) if isinstance(values, str) else sorted(map(known.index, values))
+
+    def _resize_label(self, label: np.ndarray, shape: list[int]) -> Tensor:
+        """Each voxel takes the class that covers most of it."""
+        indices = to_indices(np.minimum(label, 1) if self.merge_classes else label, list(self.classes.values()))
+        if list(indices.shape) == shape:
+            return torch.from_numpy(indices)
+        result, most = torch.zeros(shape, dtype=torch.uint8), torch.full(shape, -1.0)
+        signs = [1 - 2 * (torch.arange(n) % 2) for n in shape]
+        chequer = 1e-4 * signs[0][:, None, None] * signs[1][:, None] * signs[2]
+        for index in (*label_values(indices, "label"), 0):
+            cover = resize(torch.from_numpy(indices == index).float(), shape)
+            # Exact ties are common when halving. Alternate who wins them, so that nothing grows or shrinks.
+            cover += chequer if index == 0 else 0
+            result[cover > most] = index
+            torch.maximum(most, cover, out=most)
+        return result
+
+
+def _box_around(mask: np.ndarray, margin: np.ndarray) -> tuple[slice, ...] | None:
+    for box in ndimage.find_objects(mask.view(np.uint8)):
+        spans = zip(box, margin.tolist(), mask.shape, strict=True)
+        return tuple(slice(max(0, span.start - extra), min(n, span.stop + extra)) for span, extra, n in spans)
+    return None
+
+
+def normalise(channel: np.ndarray, box: tuple[slice, ...], kind: str, window: Sequence[float] | None) -> np.ndarray:
+    """The `box` of `channel` in float32, normalised by the statistics of the whole channel."""
+    sample, voxels = finite_sample(channel), np.array(channel[box], np.float32, order="C")
+    np.copyto(voxels, np.median(sample), where=~np.isfinite(voxels))
+    outside = voxels == 0 if kind == "nonzero" else None
+    low, high = -np.inf, np.inf
+    if kind == "nonzero":
+        sample = sample[sample != 0] if sample.any() else sample
+        high = float(np.percentile(sample, 99.9))
+    elif kind == "robust":
+        low, high = map(float, np.percentile(sample, (0.1, 99.9)))
+        low, high = (low, high) if high > low else (-np.inf, np.inf)
+    elif kind in ("ct", "range"):
+        low, high = window or (float(voxels.min()), float(voxels.max()))
+    sample = sample.clip(low, high).astype(np.float64)
+    centre, spread = {
+        "none": lambda: (0, 1),
+        "ct": lambda: ((low + high) / 2, (high - low) / 4),
+        "range": lambda: (low, high - low),
+    }.get(kind, lambda: (sample.mean(), sample.std()))()
+    voxels.clip(float(low), float(high), out=voxels)
+    voxels -= centre
+    voxels /= spread or 1
+    if outside is not None:
+        voxels[outside] = 0
+    return voxels
+
+
+def resize(volume: Tensor, shape: Sequence[int]) -> Tensor:
+    """Linear resampling of a 3D volume, by halves on the way down so that it does not alias."""
+    while list(volume.shape) != list(shape):
+        step = [max(target, (n + 1) // 2) for target, n in zip(shape, volume.shape, strict=True)]
+        volume = F.interpolate(volume[None, None], step, mode="trilinear")[0, 0]
+    return volume

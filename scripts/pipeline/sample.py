@@ -1,0 +1,171 @@
+"""Where to crop: around the labels' foreground, and around what the teachers find in unlabelled scans."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from ..io.volume import patch_axes, window
+from ..labels.pieces import FOREGROUND, balanced_size
+from .cache import CachedVolumes
+
+POINTS_PER_CLASS = 1000
+
+
+@dataclass(frozen=True)
+class Crops:
+    image: Tensor  # (sample, channel, *space), on the host
+    label: Tensor | None
+    names: list[str]
+    indices: list[int]
+    centres: np.ndarray  # in each scan's voxels
+    shapes: list[np.ndarray]  # of the scans
+
+
+@dataclass(frozen=True)
+class Cropping:
+    """What to crop. A patch with two sizes is part of one slice across `slice_axis`."""
+
+    patch_size: Sequence[int]
+    slice_axis: int
+    batch_size: int
+    foreground_share: float  # how often a crop is aimed at the foreground
+
+
+class Sampler(ABC):
+    """Crops at random places, and at those that `aim` gives."""
+
+    def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
+        self.dataset, self.cropping = dataset, cropping
+        self.axes = patch_axes(len(cropping.patch_size), cropping.slice_axis)
+        self.patch = np.ones(3, int)
+        self.patch[self.axes] = cropping.patch_size
+
+    @abstractmethod
+    def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
+        """A voxel of scan `index` that is likely to be foreground, if one is known."""
+
+    def __call__(self, rng: Generator, extra: Sequence[int] | int = 0) -> Crops:
+        """A batch of crops, with `extra` voxels on each side for a warp to draw from."""
+        scans, samples, margin = len(self.dataset), self.cropping.batch_size, np.zeros(3, int)
+        margin[self.axes] = extra
+        indices = np.resize(rng.choice(scans, min(scans, samples), replace=False), samples).tolist()
+        images, labels, centres, shapes = [], [], [], []
+        size = self.patch + 2 * margin
+        for index in indices:
+            image, label = self.dataset[index]
+            shape = np.array(image.shape[1:])
+            first, last = np.minimum(shape - self.patch, 0), np.maximum(shape - self.patch, 0)
+            start = rng.integers(first, last + 1)
+            if share := self.cropping.foreground_share:
+                point = self.aim(index, shape, rng) if rng.random() < share else None
+                point = rng.integers(shape) if point is None else point  # a random start would slight the edges
+                start = np.where(shape > self.patch, np.clip(point - self.patch // 2, first, last), start)
+            centres.append(start + self.patch // 2)
+            shapes.append(shape)
+            images.append(window(image, start - margin, size))
+            if label is not None:
+                labels.append(window(label[None], start - margin, size))
+
+        def batch(arrays: list[np.ndarray]) -> Tensor:
+            return torch.from_numpy(np.stack(arrays)).reshape(len(arrays), -1, *size[self.axes])
+
+        names = [self.dataset.data[index].case.name for index in indices]
+        return Crops(batch(images), batch(labels) if labels else None, names, indices, np.array(centres), shapes)
+
+
+class LabeledSampler(Sampler):
+    """Aims at a random voxel of a random class."""
+
+    def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
+        super().__init__(dataset, cropping)
+        self.points: list[list[np.ndarray]] = []
+        self.places: list[np.ndarray] = []  # where foreground lies, as fractions of the scan
+        self.extent = np.zeros(3)  # of the largest foreground
+        for index in range(len(self.dataset)):
+            label = self.dataset[index][1]
+            assert label is not None
+            voxels = np.flatnonzero(label)
+            classes = label.ravel()[voxels]
+            groups = [voxels[classes == value] for value in np.unique(classes)]
+            thinned = [group[:: len(group) // POINTS_PER_CLASS + 1] for group in groups]
+            self.points.append([np.stack(np.unravel_index(group, label.shape), 1) for group in thinned])
+            self.places += [(points + 0.5) / label.shape for points in self.points[-1]]
+            if groups:
+                self.extent = np.maximum(self.extent, np.ptp(np.concatenate(self.points[-1]), axis=0) + 1)
+
+    def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
+        return _pick(self.points[index], rng)
+
+
+def _pick(groups: Sequence[np.ndarray], rng: Generator) -> np.ndarray | None:
+    return np.asarray(rng.choice(groups[int(rng.integers(len(groups)))])) if groups else None
+
+
+class UnlabeledSampler(Sampler):
+    """Aims near the richest foreground that the teachers have found in the scan.
+
+    Until they find any, it aims where the labelled scans have theirs. Crops that are not aimed keep
+    exploring, and a find fades at each visit, so an early mistake is soon replaced.
+    """
+
+    FADE = 0.8
+
+    def __init__(
+        self, dataset: CachedVolumes, cropping: Cropping, labeled: LabeledSampler, one_piece: Sequence[int] = ()
+    ) -> None:
+        super().__init__(dataset, cropping)
+        self.places, self.classes = labeled.places, len(dataset.transform.classes)
+        self.usual = np.reshape([places.mean(0) for places in self.places], (-1, 3))
+        whole = (FOREGROUND if self.classes > 1 else 1) in one_piece
+        self.reach = labeled.extent if whole else np.full(3, np.inf)
+        self.finds = np.zeros((len(self.dataset), 4))  # per scan: the centre of the find, and its size
+
+    def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
+        if self.finds[index, 3] >= 1 and rng.random() < 0.75:
+            reach = np.where(self.patch > 1, self.patch / 4, shape / 2)
+            return (self.finds[index, :3] + rng.uniform(-reach, reach)).round().astype(int)
+        place = _pick(self.places, rng)
+        return None if place is None else (place * shape).astype(int)
+
+    def observe(self, crops: Crops, label: Tensor) -> list[int]:
+        """Note the pseudo-labels of `crops`, given in the scans' orientation, and return the stray samples.
+
+        If the foreground is one piece, a lesser find too far from the scan's best to be part of it is a
+        stray. This is the largest-component rule for a scan that is only ever seen in crops.
+        """
+        if not self.cropping.foreground_share:
+            return []
+        mask, dims = (label[:, 0] > 0).float(), range(1, label.ndim - 1)
+        classes = torch.arange(1, self.classes + 1, device=label.device, dtype=label.dtype)
+        sums = [(label.flatten(2) == classes[:, None]).float().sum(2)]
+        sums += [mask.sum([other for other in dims if other != dim]) for dim in dims]
+        sizes, *profiles = np.split(torch.cat(sums, 1).cpu().numpy(), np.cumsum([s.shape[1] for s in sums[:-1]]), 1)
+        strays = []
+        places = zip(crops.indices, crops.centres.astype(float), crops.shapes, strict=True)
+        for sample, (index, centre, shape) in enumerate(places):
+            best, size, total = self.finds[index], balanced_size(sizes[sample]), sizes[sample].sum()
+            best[3] *= self.FADE
+            if total:
+                centre[self.axes] += [p[sample] @ np.arange(p.shape[1]) / total - p.shape[1] // 2 for p in profiles]
+                size = size * self._credit(centre / shape)
+                if size > best[3]:
+                    best[:] = *centre, size
+                elif (np.abs(centre - best[:3]) > self.reach).any():
+                    strays.append(sample)
+        return strays
+
+    def _credit(self, place: np.ndarray) -> float:
+        """A find counts in full where labelled scans have foreground, and down to a fifth far from there."""
+        distance = np.linalg.norm(self.usual - place, axis=1).min()
+        return float(0.2 + 0.8 * np.exp(-((distance / 0.25) ** 2)))
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"finds": torch.from_numpy(self.finds)}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.finds = state["finds"].numpy()

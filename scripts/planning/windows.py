@@ -1,0 +1,42 @@
+"""Planning what whole scans cost: the windows' stride in prediction, and how often to validate."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..cohort.survey import Record, Survey
+from .choices import Plan
+from .patch import PATCH_VOXELS
+
+WINDOW_VOXELS = 8e6  # to spend on the median scan: about a second on two cores
+STEP_PASSES = 5  # a step's work on each of `batch_size` crops, in forward passes: two teachers' and the student's three
+VALIDATION_SHARE = 0.02
+
+
+def validation_stride(patch: Sequence[int]) -> list[int]:
+    return [max(1, 3 * n // 4) for n in patch]
+
+
+def _window_voxels(plan: Plan, record: Record, stride: list[int]) -> float:
+    """The voxels of all the windows over a scan. A very small window costs as much as one of the least patch."""
+    settings, shape = plan.settings, record.image.shape
+    if settings["spacing"] != "native":
+        stored = settings["assumed_spacing"] if record.image.spacing is None else record.image.spacing
+        shape = (shape * stored / settings["spacing"]).round()
+    inside = np.array(settings["slice_size"] or shape[plan.axes])
+    windows = np.prod(np.ceil((inside - settings["patch_size"]).clip(0) / stride) + 1)
+    return float(windows * max(math.prod(settings["patch_size"]), PATCH_VOXELS[0]) * np.delete(shape, plan.axes).prod())
+
+
+def plan_windows(plan: Plan, survey: Survey, steps: float) -> None:
+    patch = plan.settings["patch_size"]
+    strides = [[max(1, n // parts) for n in patch] for parts in (8, 6, 5, 4, 3, 2)]
+    costs = (np.median([_window_voxels(plan, record, stride) for record in survey.training]) for stride in strides)
+    stride = next((stride for stride, cost in zip(strides, costs, strict=True) if cost <= WINDOW_VOXELS), strides[-1])
+    plan.choose("window_stride", stride, "in prediction: as dense as is quick, from half a patch to an eighth")
+    sparse = validation_stride(patch)
+    if check := sum(_window_voxels(plan, r, sparse) for r in survey.records["validation"] if r.case.label):
+        training = steps * STEP_PASSES * plan.settings["batch_size"] * max(math.prod(patch), PATCH_VOXELS[0])
+        reason = f"to choose the model, in about {VALIDATION_SHARE:.0%} of the budget"
+        plan.choose("validations", int(np.clip(VALIDATION_SHARE * training / check - 1, 2, 10)), reason)

@@ -1,1 +1,0 @@
-"""What comes of a run: scores, pictures and comparisons."""

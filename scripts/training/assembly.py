@@ -1,0 +1,88 @@
+"""From a checked cohort to the objects of train.yaml."""
+
+import hashlib
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+
+from ..cohort.survey import Survey
+from ..config.components import Components
+from ..config.layering import HOUSEKEEPING, Config, closure
+from ..errors import InputError
+from ..files import digest
+from ..hardware import Hardware
+from ..model.run import RunFolder, model_config
+from ..planning import Plan, make_plan
+from . import ranks
+
+# With all that they refer to, these ids decide the outcome of the first stage.
+_PRETRAINING = [
+    *("network", "optimizer", "schedule", "preprocessing", "labeled_stream", "perturb"),
+    *("pretrain_mixer", "segmentation_loss", "pretrain_rate"),
+]
+
+
+def plan_training(config: Config, survey: Survey, hardware: Hardware) -> Plan:
+    if survey.problems:
+        raise InputError(*survey.problems)
+    if config["log_pseudo_dice"] and not survey.cohort.hidden:
+        raise InputError("log_pseudo_dice needs hidden labels. Hide some with --labeled K.")
+    if config["init"]:
+        _refuse_seen(survey, RunFolder(config["init"]))
+    return make_plan(survey, config, hardware)
+
+
+def _refuse_seen(survey: Survey, earlier: RunFolder) -> None:
+    seen = earlier.seen_scans()
+    if leaks := [r.case for use in ("validation", "test") for r in survey.records[use] if r.image_digest in seen]:
+        raise InputError(
+            *(f"{case.image[0]} is held out, but the model in {earlier.path} was trained on it." for case in leaks),
+            "The scores of those scans would mean nothing. Move them to training, or drop --init.",
+        )
+
+
+def supplies(config: Config, survey: Survey, hardware: Hardware) -> SimpleNamespace:
+    """What train.yaml reads from `@plan`: the planned settings, the cases, and the run's files."""
+    run, earlier = RunFolder(config["output_dir"]), config["init"]
+    values = list(model_config({"bundle_root": earlier})["classes"].values()) if earlier else None
+    return SimpleNamespace(
+        **config | {"cache_dir": config["cache_dir"] or run.cache},
+        labeled_cases=survey.records["labeled"],
+        unlabeled_cases=survey.records["unlabeled"] if config["pretrain_share"] != 1 else [],
+        validation_cases=[r for r in survey.records["validation"] if r.case.label and config["validations"]],
+        hidden_cases=survey.cohort.hidden,
+        checkpoint_file=run.checkpoint,
+        pretrained_file=_pretrained_file(config, survey, hardware),
+        initial_file=earlier and RunFolder(earlier).model,
+        other_classes=values != list(config["classes"].values()),
+        log_dir=run.path / "logs",
+    )
+
+
+def _pretrained_file(config: Config, survey: Survey, hardware: Hardware) -> Path | None:
+    if config["pretraining_dir"] is None:
+        return None
+    reached = closure(config | {"train": config["train"]["dataset"]}, _PRETRAINING)
+    deciding = sorted(item for item in reached.items() if item[0] not in HOUSEKEEPING)
+    labels = [record.content for use in ("labeled", "validation") for record in survey.records[use]]
+    start = config["init"] and digest(RunFolder(config["init"]).model)
+    key = hashlib.sha256(repr([deciding, labels, start, str(hardware), ranks.size()]).encode()).hexdigest()[:16]
+    return Path(config["pretraining_dir"]) / f"{key}.pt"
+
+
+def training_components(config: Config, survey: Survey, hardware: Hardware) -> Components:
+    """The network is built before all else, so that its weights follow from the seed and a misfit shows at once."""
+    torch.manual_seed(config["seed"])
+    components = Components(config, plan=supplies(config, survey, hardware), hardware=hardware)
+    network, wanted = components["network"], (1, len(config["classes"]) + 1, *config["patch_size"])
+    images = torch.zeros(1, config["channels"], *config["patch_size"], device=hardware.device)
+    try:
+        with torch.no_grad():
+            found = tuple(hardware.forward(network.eval(), images).shape)
+    except (RuntimeError, ValueError, AttributeError) as error:
+        raise InputError(f"network_def cannot take patches of {config['patch_size']}: {error}") from error
+    if found != wanted:
+        raise InputError(f"network_def returns logits of shape {found}, not {wanted}.")
+    network.train()
+    return components
