@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from ..io.volume import Volume
 from .cases import MAX_CLASSES, Case, Cohort
 from .layouts import find_cohort
 from .measure import ImageFacts, LabelFacts, measure_image, measure_label
+from .options import DataOptions
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -78,11 +79,13 @@ class Survey:
         return [record.label for record in self.records["labeled"] if record.label]
 
 
-def survey_dataset(settings: dict[str, Any]) -> Survey:
-    cohort = find_cohort(settings["dataset_dir"], settings["labeled"], settings["splits_dir"])
+def survey_dataset(options: DataOptions | Mapping[str, Any]) -> Survey:
+    if not isinstance(options, DataOptions):
+        options = DataOptions.from_config(options)
+    cohort = find_cohort(options.dataset_dir, options.labeled, options.splits_dir)
 
     def examine(job: tuple[str, Case]) -> Record | list[str]:
-        return _examine(job[1], job[0] == "labeled", settings)
+        return _examine(job[1], job[0] == "labeled", options)
 
     survey = Survey(cohort, {use: [] for use in cohort.groups()}, [*cohort.problems], [*cohort.notes])
     jobs = [(use, case) for use, cases in cohort.groups().items() for case in cases]
@@ -99,11 +102,11 @@ def survey_dataset(settings: dict[str, Any]) -> Survey:
     return survey
 
 
-def _examine(case: Case, training_label: bool, settings: dict[str, Any]) -> Record | list[str]:
+def _examine(case: Case, training_label: bool, options: DataOptions) -> Record | list[str]:
     problems, stored, label = list[str](), None, None
     try:
         stored = case.read_image()
-        image = view(stored, settings["use_channels"], settings["geometry"], case.image[0])
+        image = view(stored, options.use_channels, options.geometry, case.image[0])
     except InputError as error:
         problems += error.args
     try:
@@ -119,7 +122,7 @@ def _examine(case: Case, training_label: bool, settings: dict[str, Any]) -> Reco
         record = replace(record, label_digest=array_digest(data))
         if not training_label:
             return record
-        if settings["merge_classes"]:
+        if options.merge_classes:
             return replace(record, label=measure_label(np.minimum(data[0], 1), canonical, {}, case.label[0]))
         return replace(record, label=measure_label(data[0], canonical, label.segments, case.label[0]))
     except InputError as error:
