@@ -13,9 +13,9 @@ import torch
 from ignite.engine import Events
 from torch import Tensor, nn
 
-from dcpseg.scripts.cohort.survey import survey_dataset
 from dcpseg.scripts.config.layering import training_config
 from dcpseg.scripts.hardware import Hardware, find_hardware, keep_freed_memory
+from dcpseg.scripts.jobs.reading import survey_cases
 from dcpseg.scripts.training.assembly import plan_training, training_components
 
 from .measure import isolated, write_cohort
@@ -33,7 +33,7 @@ class Plain(Hardware):
 
 def _trainer(settings: dict[str, Any], plain: bool = False) -> Any:
     config, _ = training_config(settings)
-    hardware, survey = find_hardware(config["device"], config["precision"]), survey_dataset(config)
+    hardware, survey = find_hardware(config["device"], config["precision"]), survey_cases(config)
     config = plan_training(config, survey, hardware).settings
     return training_components(config, survey, Plain(hardware.device, torch.float32) if plain else hardware)[
         "train::trainer"

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .config.layering import Config, override, require, shipped, training_config, with_files
-from .config.schema import INDEX, SCHEMA, checked, flag
+from .config.table import SETTINGS, defaults
+from .config.values import INDEX, checked, flag, path
 from .errors import InputError
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def predict(
     **settings: Any,
 ) -> list[Path]:
     """Segment the scans in `dataset_dir` with a model, or a list of them as an ensemble. Returns the label maps."""
-    from .cohort.layouts import find_images
+    from .jobs.reading import scans_to_predict
     from .model.run import model_config
 
     if isinstance(bundle_root, list | tuple) and bundle_root:
@@ -59,7 +60,7 @@ def predict(
     settings = _given(settings, bundle_root=bundle_root, dataset_dir=dataset_dir, output_dir=output_dir)
     config = model_config(with_files(settings))
     require(config, "dataset_dir", "output_dir")
-    cases = find_images(config["dataset_dir"], list(config["channel_suffixes"]))
+    cases = scans_to_predict(config)
     from .inference.predictor import predict_cases
 
     return predict_cases(config, cases)
@@ -83,7 +84,7 @@ def evaluate(
         config = override(own, {name: value for name, value in overrides.items() if name in own})
         require(config, "output_dir")
         predictions = config["output_dir"] / "predictions"
-        for_model = {name: value for name, value in overrides.items() if name not in ("labels_dir", "units")}
+        for_model = {name: value for name, value in overrides.items() if name not in own or name in defaults("predict")}
         predict(**for_model | {"output_dir": predictions})
         config |= {"predictions_dir": predictions, "labels_dir": config["labels_dir"] or config["dataset_dir"]}
     else:
@@ -114,14 +115,14 @@ def export(run: Location, output_dir: Location, onnx: bool = False, url: str | N
     """Write the run's model as a bundle and as its zip. `url` is the folder in which its models will be hosted."""
     from .sharing.export import export_bundle
 
-    out = checked("output_dir", output_dir, SCHEMA["output_dir"])
+    out = checked("output_dir", output_dir, path)
     return export_bundle(_run_folder(run), out, checked("onnx", onnx, flag), url and str(url))
 
 
 def _run_folder(run: Location) -> "RunFolder":
     from .model.run import RunFolder
 
-    folder = RunFolder(checked("run", run, SCHEMA["output_dir"]))
+    folder = RunFolder(checked("run", run, path))
     if not folder.record_file.exists():
         raise InputError(f"{folder.path}: is not a run, as it has no run.json. Give the folder that `train` wrote.")
     folder.record()
@@ -129,9 +130,9 @@ def _run_folder(run: Location) -> "RunFolder":
 
 
 def _cohort(run: "RunFolder", dataset_dir: Location | None) -> "Cohort":
-    from .cohort.layouts import find_cohort
+    from .jobs.reading import find_cases
 
     if dataset_dir is None:
         return run.cohort()
-    source = checked("dataset_dir", dataset_dir, SCHEMA["dataset_dir"])
-    return find_cohort(source, run.record()["settings"].get("labeled"))
+    given = {name: value for name, value in run.record()["settings"].items() if name in SETTINGS}
+    return find_cases(override(defaults("train"), given | {"dataset_dir": dataset_dir}))

@@ -9,7 +9,7 @@ from monai.bundle import run as monai_run
 
 from . import api
 from .config.layering import Config, changes, shipped, training_config
-from .config.schema import SCHEMA
+from .config.table import SETTINGS
 from .errors import InputError, exit_with_message
 from .model.migrations import current_inference
 
@@ -36,7 +36,7 @@ def _overrides(job: str) -> Config:
         if frame.f_code is inspect.unwrap(monai_run).__code__:
             overrides |= frame.f_locals["override"]
     for name, value in overrides.items():
-        if name in SCHEMA and isinstance(value, str) and value.startswith(("$", "@")):
+        if name in SETTINGS and isinstance(value, str) and value.startswith(("$", "@")):
             overrides[name] = parser.get_parsed_content(name)
     return overrides
 
@@ -55,8 +55,9 @@ def plan() -> SimpleNamespace:
     inspect the bundle.
     """
     from .cohort.cases import Cohort
-    from .cohort.survey import Survey, survey_dataset
+    from .cohort.survey import Survey
     from .hardware import find_hardware
+    from .jobs.reading import survey_cases
     from .training.assembly import plan_training, supplies
 
     config, _ = training_config(_overrides("train"))
@@ -69,6 +70,6 @@ def plan() -> SimpleNamespace:
         stand_in |= {"mirror_axes": [], "turn_plane": []}
         config = {name: stand_in.get(name) if value is None else value for name, value in config.items()}
     else:
-        survey = survey_dataset(config)
+        survey = survey_cases(config)
         config = plan_training(config, survey, hardware).settings
     return supplies(config | {"output_dir": config["output_dir"] or Path("runs")}, survey, hardware)

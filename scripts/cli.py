@@ -10,6 +10,8 @@ import fire
 from fire.parser import DefaultParseValue
 
 from . import __version__
+from .config.manual import help_text
+from .config.table import SETTINGS
 from .errors import InputError, exit_with_message, unknown
 
 
@@ -41,8 +43,8 @@ def check(data: str, out: str = "dcpseg-check", **settings: Any) -> None:
 def train(data: str, out: str, **settings: Any) -> None:
     """Train a segmenter. The same command resumes an interrupted run.
 
-    Common settings: --minutes M or --iterations N, --labeled K, --seed S, --method NAME, --preset NAME,
-    --variant NAME, --config_file OVERLAY.yaml. Any id of configs/train.yaml works too.
+    Most runs need only a budget: --minutes M or --iterations N. Any id of configs/train.yaml can be given as
+    a flag, or in a file with --config_file OVERLAY.yaml.
 
     Args:
         data: a datalist or a folder of scans.
@@ -143,13 +145,12 @@ def export(run: str, out: str, onnx: bool = False, url: str | None = None) -> No
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command for command in (demo, check, train, predict, evaluate, report, suggest, export, compare)
 }
+_SETTINGS_OF = {"check": "train", "train": "train", "predict": "predict", "evaluate": "evaluate"}  # jobs by command
 
 
 def _values(settings: dict[str, Any], **paths: Any) -> dict[str, Any]:
     """Settings are read as Python literals, but paths stay exactly as they were typed."""
-    from .config.schema import PATHS
-
-    as_typed = *PATHS, "other_models"
+    as_typed = [name for name, setting in SETTINGS.items() if setting.is_literal] + ["other_models"]
     if twice := settings.keys() & paths.keys():
         raise InputError(f"{twice.pop()} is already one of this command's own arguments. Give it once.")
     return paths | {
@@ -181,13 +182,21 @@ def _as_text(arguments: list[str], command: Callable[..., None]) -> list[str]:
     return quoted
 
 
+def _show_help(name: str) -> None:
+    """Fire's help, with the command's settings after its description."""
+    if name in _SETTINGS_OF:
+        description, heading, arguments = (inspect.getdoc(COMMANDS[name]) or "").partition("\n\nArgs:")
+        COMMANDS[name].__doc__ = f"{description}\n{help_text(_SETTINGS_OF[name])}{heading}{arguments}"
+    fire.Fire(COMMANDS, [*{name} & COMMANDS.keys(), "--", "--help"], "dcpseg")
+
+
 def main() -> None:
     name, *arguments = sys.argv[1:] or ["--help"]
     with exit_with_message():
         if name == "--version":
             print(__version__)
         elif {"--help", "-h"} & {name, *arguments}:
-            fire.Fire(COMMANDS, [*{name} & COMMANDS.keys(), "--", "--help"], "dcpseg")
+            _show_help(name)
         elif name not in COMMANDS:
             raise InputError(unknown("command", name, COMMANDS))
         else:

@@ -13,9 +13,9 @@ import SimpleITK as sitk
 import torch
 
 from dcpseg.scripts import api
-from dcpseg.scripts.cohort.survey import survey_dataset
 from dcpseg.scripts.config.layering import training_config
 from dcpseg.scripts.hardware import find_hardware
+from dcpseg.scripts.jobs.reading import survey_cases
 from dcpseg.scripts.planning import make_plan
 from dcpseg.scripts.training.assembly import training_components
 from dcpseg.scripts.training.schedule import Schedule
@@ -152,7 +152,7 @@ def predict(model, images, out, **settings):
 
 
 def survey(data, **settings):
-    return survey_dataset(training_config(settings | {"dataset_dir": data})[0])
+    return survey_cases(training_config(settings | {"dataset_dir": data})[0])
 
 
 def plan(data, speed=1.4e6, **settings):

@@ -27,8 +27,7 @@ from helpers import (
 from monai.bundle import ConfigWorkflow
 
 from dcpseg.scripts import __version__
-from dcpseg.scripts.config.layering import shipped, training_config
-from dcpseg.scripts.config.schema import SCHEMA
+from dcpseg.scripts.config.layering import training_config
 from dcpseg.scripts.errors import InputError
 
 FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
@@ -210,12 +209,6 @@ def test_the_metadata_describes_this_version_and_network(monkeypatch):
     image, pred = metadata["network_data_format"]["inputs"]["image"], metadata["network_data_format"]["outputs"]["pred"]
     logits = parser.get_parsed_content("network_def")(torch.zeros(1, image["num_channels"], *image["spatial_shape"]))
     assert list(logits.shape[1:]) == [pred["num_channels"], *pred["spatial_shape"]]
-
-
-def test_every_flat_setting_is_documented():
-    page = (REPOSITORY / "docs" / "settings.md").read_text(encoding="utf-8")
-    assert SCHEMA.keys() <= shipped("train", "inference", "evaluate").keys()
-    assert [name for name in SCHEMA if f"`{name}`" not in page] == []
 
 
 def test_the_manuals_example_of_a_new_method_runs(cohort, tmp_path):

@@ -9,7 +9,7 @@ import torch
 from helpers import ball, components, load, predict, save, save_dicom, scan, train
 
 from dcpseg.scripts.config.layering import training_config
-from dcpseg.scripts.config.schema import overlay_names
+from dcpseg.scripts.config.values import overlay_names
 from dcpseg.scripts.training.schedule import Step
 
 # The published patches take seconds a step, so they are built at full size but trained at this one.

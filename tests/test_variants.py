@@ -10,7 +10,7 @@ from helpers import components, same, train, weights
 from scipy import ndimage
 
 from dcpseg.scripts.config.layering import shipped, training_config
-from dcpseg.scripts.config.schema import overlay_names
+from dcpseg.scripts.config.values import overlay_names
 from dcpseg.scripts.jobs.compare import parse_row
 from dcpseg.scripts.method.batch import IGNORED, PSEUDO, REAL, Batch
 from dcpseg.scripts.method.ensembles import Votes

@@ -13,22 +13,15 @@ import yaml
 from .. import CONFIGS
 from ..errors import InputError, unknown
 from ..files import write_text
-from .schema import SCHEMA, checked
+from . import table
+from .table import HOUSEKEEPING, INHERITED, SETTINGS
+from .values import checked
 
 Config = dict[str, Any]
 
-# These may change between a run's start and its resumption, as they do not shape the model.
-HOUSEKEEPING = {
-    *("bundle_root", "dataset_dir", "splits_dir", "output_dir", "cache_dir", "pretraining_dir"),
-    *("device", "checkpoint_seconds", "log_interval", "log_pseudo_dice", "folds", "report"),
-}
 _CHOICES = ("preset", "method", "variant")
 _BUDGETS = {"minutes", "iterations"}
-# These give a model's weights their meaning, so a run that starts from the weights takes them over.
-_INHERITED = (
-    *("channels", "intensity", "windows", "geometry", "assumed_spacing", "spacing", "spatial_dims", "slice_axis"),
-    *("patch_size", "strides", "use_channels", "merge_classes", "crop_to_nonzero", "slice_size", "trust_hdf5"),
-)
+_JOBS = {"train": "train", "inference": "predict", "evaluate": "evaluate"}  # by the name of their config
 _ANY_BUNDLE = ("imports", "initialize", "finalize")
 
 
@@ -52,8 +45,16 @@ def write_yaml(path: Path, config: Config) -> None:
 
 
 def shipped(*names: str) -> Config:
-    """The bundle's own configs, laid one over another."""
-    return {key: value for name in names for key, value in read_yaml(CONFIGS / f"{name}.yaml").items()}
+    """The bundle's own configs, laid one over another, with the default of each setting that they leave out."""
+    config: Config = {}
+    for name in names:
+        config |= read_yaml(CONFIGS / f"{name}.yaml")
+        config = with_defaults(config, _JOBS.get(name, ""))
+    return config
+
+
+def with_defaults(config: Config, job: str) -> Config:
+    return config | {name: value for name, value in table.defaults(job).items() if name not in config}
 
 
 def references(value: Any) -> set[str]:
@@ -79,7 +80,7 @@ def changes(before: Config, after: Config, prefix: str = "") -> Config:
         if (
             isinstance(old, dict)
             and isinstance(new, dict)
-            and key not in SCHEMA
+            and key not in SETTINGS
             and old.keys() <= new.keys()
             and old.get("_target_") == new.get("_target_")
         ):
@@ -114,12 +115,14 @@ def override(config: Config, overrides: Mapping[str, Any]) -> Config:
             _assign(result, name, deepcopy(value))
         except (LookupError, TypeError, ValueError, AttributeError):
             problems.append(f"{name!r} leads to nothing in {top}, which is {config.get(top)!r}.")
-    for name in (name for name in SCHEMA if name in result):
-        if result[name] in (None, "null") and (config.get(name) is None or name in _OPTIONAL):
+    for name, setting in SETTINGS.items():
+        if name not in result:
+            continue
+        if result[name] in (None, "null") and setting.default is None:
             result[name] = None
             continue
         try:
-            result[name] = checked(name, result[name], SCHEMA[name])
+            result[name] = checked(name, result[name], setting.type)
         except InputError as error:
             problems += error.args
     if problems:
@@ -130,9 +133,6 @@ def override(config: Config, overrides: Mapping[str, Any]) -> Config:
 def _unplanned() -> Config:
     """train.yaml with None for each setting that is left to the plan."""
     return {name: None if value == f"$@plan.{name}" else value for name, value in shipped("train").items()}
-
-
-_OPTIONAL = {name for name, value in (shipped("evaluate") | _unplanned()).items() if value is None}
 
 
 def _assign(config: Any, name: str, value: Any) -> None:
@@ -164,7 +164,7 @@ def _inherited(model: Path) -> Config:
     if not (model / "models" / "model.pt").is_file():
         raise InputError(f"init is {model}, which has no models/model.pt. Give a finished run or an exported bundle.")
     earlier = read_yaml(model / "configs" / "inference.yaml")
-    inherited = closure(earlier, ["network_def", *_INHERITED])
+    inherited = closure(earlier, ["network_def", *INHERITED])
     return {name: value for name, value in inherited.items() if name != "classes"}
 
 
@@ -178,7 +178,7 @@ def training_config(overrides: Config) -> tuple[Config, Config]:
     for file in _overlays(defaults):
         defaults = override(defaults, read_yaml(file))
     if overrides.get("init") not in (None, "null"):
-        defaults = override(defaults, _inherited(checked("init", overrides["init"], SCHEMA["init"])))
+        defaults = override(defaults, _inherited(checked("init", overrides["init"], SETTINGS["init"].type)))
     config = override(defaults, overrides)
     if config["minutes"] is not None and overrides.get("iterations") is None:
         config["iterations"] = None  # a budget in minutes replaces a preset's steps

@@ -11,15 +11,15 @@ from scipy import stats
 
 from .. import api
 from ..cohort.folds import make_folds
-from ..cohort.layouts import find_cohort
-from ..cohort.survey import survey_dataset
 from ..config.layering import Config, shipped, training_config
-from ..config.schema import SCHEMA, checked, overlay_names
+from ..config.table import SETTINGS
+from ..config.values import checked, overlay_names
 from ..errors import InputError, unknown
 from ..files import read_csv, read_json, write_csv, write_text
 from ..model.run import CROSS_VALIDATION
 from ..scoring.metrics import METRICS
 from ..tables import markdown_table
+from .reading import find_cases, survey_cases
 
 DEFAULT_ROWS, DEFAULT_SEEDS = ("supervised", "mean-teacher", "bcp", "dcp"), (0, 1, 2)
 _TITLES = {"dice": "Dice (%)", "jaccard": "Jaccard (%)", "hd95": "HD95", "asd": "ASD"}
@@ -67,11 +67,11 @@ def _items(text: str | None) -> list[str] | None:
 
 def _scored_on(config: Config) -> tuple[str, int | None]:
     """The held-out cases to compare on, and the number of folds if that takes cross-validation."""
-    cohort = find_cohort(config["dataset_dir"], config["labeled"], config["splits_dir"])
+    cohort = find_cases(config)
     held_out = [use for use in ("test", "validation") if any(case.label for case in cohort.groups()[use])]
     if held_out and not config["folds"]:
         return held_out[0], None
-    survey = survey_dataset(config)
+    survey = survey_cases(config)
     if survey.problems:
         raise InputError(*survey.problems)
     return CROSS_VALIDATION, len(make_folds(survey, config["folds"]))
@@ -81,7 +81,7 @@ def run_comparison(methods: str | None, table: str | None, seeds: str | None, se
     if "seed" in settings:
         raise InputError("compare takes --seeds, such as --seeds 0,1,2, in place of --seed.")
     rows, config = _rows(methods, table), training_config(settings)[0]
-    numbers = [checked("each of seeds", seed, SCHEMA["seed"]) for seed in _items(seeds) or []]
+    numbers = [checked("each of seeds", seed, SETTINGS["seed"].type) for seed in _items(seeds) or []]
     for row in rows or []:  # every fault shows before any training
         training_config(_combine(settings, parse_row(row)))
     use, folds = _scored_on(config)

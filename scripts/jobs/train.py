@@ -8,7 +8,7 @@ import numpy as np
 from ..cohort.cases import Case
 from ..cohort.folds import make_folds
 from ..cohort.outputs import CONFIDENCE
-from ..cohort.survey import Survey, survey_dataset
+from ..cohort.survey import Survey
 from ..config.components import Components
 from ..config.layering import Config
 from ..errors import InputError
@@ -21,6 +21,7 @@ from ..scoring.evaluate import score_pairs
 from ..training import ranks
 from ..training.assembly import plan_training, training_components
 from .check import describe_cohort, describe_plan
+from .reading import survey_cases
 
 PREVIEW_SCANS, PROFILE_SCANS = 6, 300
 
@@ -33,7 +34,7 @@ def run_training(config: Config, given: Config) -> None:
         run = RunFolder(config["output_dir"])
         given = given | ({"processes": ranks.size()} if config["distributed"] else {})
         run.check_settings(given)
-        survey = survey_dataset(config)
+        survey = survey_cases(config)
         print(describe_cohort(survey), flush=True)
         if survey.problems:
             raise InputError(*survey.problems)

@@ -15,8 +15,8 @@ from ..cohort.cases import Cohort
 from ..cohort.layouts import find_cohort
 from ..cohort.naming import RUN_RECORD
 from ..cohort.survey import Survey
-from ..config.layering import HOUSEKEEPING, Config, closure, override, read_yaml, shipped, to_yaml, write_yaml
-from ..config.schema import SCHEMA
+from ..config.layering import Config, closure, override, read_yaml, shipped, to_yaml, with_defaults, write_yaml
+from ..config.table import HOUSEKEEPING, SETTINGS
 from ..errors import InputError
 from ..files import read_json, write_json, write_text
 from ..jobs.check import cohort_table
@@ -173,7 +173,7 @@ def _helpers(inference: Config, config: Config) -> Config:
 
 def model_config(overrides: Config) -> Config:
     """The inference config of the model in `bundle_root`, with `overrides`."""
-    root = SCHEMA["bundle_root"](overrides.get("bundle_root", "."))
+    root = SETTINGS["bundle_root"].type(overrides.get("bundle_root", "."))
     run = RunFolder(root)
     if run.record_file.exists():
         run.record()
@@ -181,5 +181,5 @@ def model_config(overrides: Config) -> Config:
             raise InputError(f"{root}: this run has not finished. Repeat its training command to resume it.")
     elif not run.model.exists():
         raise InputError(f"{root}: has no models/model.pt. Give a run or an exported bundle as the model.")
-    config = current_inference(read_yaml(root / "configs" / "inference.yaml"))
+    config = with_defaults(current_inference(read_yaml(root / "configs" / "inference.yaml")), "predict")
     return override(config, overrides | {"bundle_root": root})

@@ -10,8 +10,9 @@ import torch
 
 from .. import CONFIGS
 from ..config.components import Components
-from ..config.layering import shipped, write_yaml
-from ..config.schema import PATHS
+from ..config.layering import write_yaml
+from ..config.table import SETTINGS, defaults
+from ..config.values import path
 from ..errors import InputError
 from ..files import digest, write_json, write_text
 from ..model.run import RunFolder, model_config
@@ -44,7 +45,7 @@ def export_bundle(run: RunFolder, out: Path, onnx: bool, url: str | None) -> Pat
 
 def _write_bundle(run: RunFolder, bundle: RunFolder, onnx: bool) -> None:
     config = model_config({"bundle_root": run.path})
-    config |= {name: value for name, value in shipped("inference").items() if name in PATHS}
+    config |= {name: value for name, value in defaults("predict").items() if SETTINGS[name].type is path}
     for folder in ("scripts", "configs"):
         ignore = shutil.ignore_patterns("__pycache__", ".*")
         shutil.copytree(CONFIGS.parent / folder, bundle.path / folder, ignore=ignore, copy_function=shutil.copyfile)

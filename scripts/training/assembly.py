@@ -8,7 +8,8 @@ import torch
 
 from ..cohort.survey import Survey
 from ..config.components import Components
-from ..config.layering import HOUSEKEEPING, Config, closure
+from ..config.layering import Config, closure
+from ..config.table import HOUSEKEEPING
 from ..errors import InputError
 from ..files import digest
 from ..hardware import Hardware

@@ -1,0 +1,58 @@
+"""The settings as text: for `--help`, and for the settings page.
+
+`python -m dcpseg.scripts.config.manual docs/settings.md` brings the page up to date.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+from .setting import Setting
+from .table import SECTIONS
+
+MARKER = "<!-- The rest is written from scripts/config by: python -m dcpseg.scripts.config.manual docs/settings.md -->"
+_ARGUMENTS = ("dataset_dir", "output_dir", "bundle_root", "predictions_dir", "labels_dir")  # the commands' own
+
+
+def _default(setting: Setting) -> str:
+    if setting.planned:
+        return "planned"
+    if setting.default in (None, []):
+        return ""
+    return str(setting.default).lower() if isinstance(setting.default, bool) else str(setting.default)
+
+
+def _summary(setting: Setting) -> str:
+    """The help's first sentence, without Markdown."""
+    plain = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", setting.help).replace("`", "")
+    return plain.split(". ")[0].removesuffix(".")
+
+
+def help_text(job: str) -> str:
+    """A line for each setting that `job` takes, under the sections' titles."""
+    lines = []
+    for section in SECTIONS:
+        settings = [s for s in section.settings if job in s.jobs and s.name not in _ARGUMENTS]
+        if settings:
+            lines += ["", section.title]
+        for setting in settings:
+            default = f" [{_default(setting)}]" if _default(setting) else ""
+            lines.append(f"  --{setting.name:<20} {_summary(setting)}{default}")
+    return "\n".join(lines)
+
+
+def updated_page(page: str) -> str:
+    """`page` with a table for each section after the marker."""
+    lines = [page.partition(MARKER)[0] + MARKER]
+    for section in SECTIONS:
+        lines += ["", f"## {section.title}", ""]
+        if section.introduction:
+            lines += [section.introduction, ""]
+        lines += ["| Id | Default | For | Meaning |", "|---|---|---|---|"]
+        lines += [f"| `{s.name}` | {_default(s)} | {', '.join(s.jobs)} | {s.help} |" for s in section.settings]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    file = Path(sys.argv[1])
+    file.write_text(updated_page(file.read_text(encoding="utf-8")), encoding="utf-8")

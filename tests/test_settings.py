@@ -1,0 +1,56 @@
+"""The table of settings, and all that must agree with it."""
+
+import pytest
+from helpers import REPOSITORY
+
+from dcpseg.scripts import CONFIGS
+from dcpseg.scripts.config import table
+from dcpseg.scripts.config.layering import read_yaml, training_config
+from dcpseg.scripts.config.manual import updated_page
+from dcpseg.scripts.config.setting import Setting
+from dcpseg.scripts.config.table import SECTIONS, SETTINGS
+from dcpseg.scripts.config.values import COUNT
+from dcpseg.scripts.errors import InputError
+
+
+def test_no_setting_is_declared_twice():
+    assert len(SETTINGS) == sum(len(section.settings) for section in SECTIONS)
+
+
+def test_the_settings_page_is_up_to_date():
+    page = (REPOSITORY / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert page == updated_page(page), "run: python -m dcpseg.scripts.config.manual docs/settings.md"
+
+
+@pytest.mark.parametrize(("file", "job"), [("train", "train"), ("inference", "predict"), ("evaluate", "evaluate")])
+def test_the_configs_agree_with_the_table(file, job):
+    for name, value in read_yaml(CONFIGS / f"{file}.yaml").items():
+        setting = SETTINGS.get(name)
+        if setting is None:
+            assert isinstance(value, dict | list) or value[0] in "$@", f"{name} is flat, but not declared"
+            continue
+        assert job in setting.jobs, name
+        if setting.planned:
+            assert job == "predict" or value == f"$@plan.{name}"  # inference.yaml holds the shipped model's plan
+        elif setting.default is None:
+            assert value is None, name
+        elif (name, job) != ("device", "predict"):  # MONAI's tools need a real device there
+            assert setting.type(value) == setting.type(setting.default), name
+
+
+def test_a_declaration_alone_makes_a_setting(monkeypatch):
+    monkeypatch.setitem(table.SETTINGS, "retries", Setting("retries", COUNT, 3, "How often to try."))
+    assert training_config({})[0]["retries"] == 3
+    config, identity = training_config({"retries": "5"})
+    assert config["retries"] == identity["retries"] == 5
+    with pytest.raises(InputError, match="retries must be a whole number"):
+        training_config({"retries": 0})
+
+
+def test_help_lists_the_commands_settings(command, capsys, monkeypatch):
+    monkeypatch.setenv("PAGER", "cat")
+    with pytest.raises(SystemExit):
+        command("predict", "--help")
+    shown = "".join(capsys.readouterr())
+    assert "--window_batch" in shown and "Sliding windows per pass of the network [4]" in shown
+    assert "--learning_rate" not in shown
