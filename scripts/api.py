@@ -76,7 +76,7 @@ def evaluate(
 
     With no `predictions_dir`, the scans in `dataset_dir` are first predicted, as by `predict`.
     """
-    from .scoring.evaluate import evaluate_files
+    from .jobs.reading import score_files
 
     settings = _given(settings, predictions_dir=predictions_dir, labels_dir=labels_dir, output_dir=output_dir)
     overrides, own = with_files(settings), shipped("evaluate")
@@ -90,7 +90,7 @@ def evaluate(
     else:
         config = override(own, overrides)
     require(config, "predictions_dir", "labels_dir", "output_dir")
-    return evaluate_files(config["predictions_dir"], config["labels_dir"], config["output_dir"], config["units"])
+    return score_files(config)
 
 
 def report(run: Location, dataset_dir: Location | None = None) -> Path:

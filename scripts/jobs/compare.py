@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from .. import api
 from ..cohort.folds import make_folds
@@ -15,9 +14,10 @@ from ..config.layering import Config, shipped, training_config
 from ..config.table import SETTINGS
 from ..config.values import checked, overlay_names
 from ..errors import InputError, unknown
-from ..files import read_csv, read_json, write_csv, write_text
+from ..files import read_json, write_csv, write_text
 from ..model.run import CROSS_VALIDATION
 from ..scoring.metrics import METRICS
+from ..scoring.statistics import case_scores, mean_interval
 from ..tables import markdown_table
 from .reading import find_cases, survey_cases
 
@@ -102,28 +102,6 @@ def run_comparison(methods: str | None, table: str | None, seeds: str | None, se
             folders[row].append(api.train(**recipe | shared | {"seed": seed, "output_dir": run}) / use)
     shutil.rmtree(out / ".cache", ignore_errors=True)
     write_table(folders, out)
-
-
-def case_scores(folder: Path) -> dict[str, np.ndarray]:
-    """Per case and metric, the mean over the classes that it or its prediction has."""
-    cases = defaultdict(list)
-    for row in read_csv(folder / "metrics.csv"):
-        cases[row["case"]].append([float(row[metric] or "nan") for metric in METRICS])
-    return {name: np.ma.masked_invalid(scores).mean(0).filled(np.nan) for name, scores in cases.items()}
-
-
-def case_dice(folder: Path) -> dict[str, float]:
-    return {name: float(scores[METRICS.index("dice")]) for name, scores in case_scores(folder).items()}
-
-
-def mean_interval(values: np.ndarray) -> tuple[float, float | None, float | None]:
-    """The mean of the values that are not NaN, and its 95% confidence interval by Student's t."""
-    values = values[~np.isnan(values)]
-    mean = float(values.mean())
-    if len(values) < 2:
-        return mean, None, None
-    half = float(stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values)))
-    return mean, mean - half, mean + half
 
 
 def write_table(folders: dict[str, list[Path]], out: Path) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from ..cohort.cases import Case
 from ..cohort.folds import make_folds
 from ..cohort.outputs import CONFIDENCE
+from ..cohort.summary import describe_cohort
 from ..cohort.survey import Survey
 from ..config.components import Components
 from ..config.layering import Config
@@ -20,7 +21,7 @@ from ..model.run import CROSS_VALIDATION, PREVIEW, RunFolder, model_config
 from ..scoring.evaluate import score_pairs
 from ..training import ranks
 from ..training.assembly import plan_training, training_components
-from .check import describe_cohort, describe_plan
+from .check import describe_plan
 from .reading import survey_cases
 
 PREVIEW_SCANS, PROFILE_SCANS = 6, 300

@@ -14,12 +14,12 @@ from .. import __version__
 from ..cohort.cases import Cohort
 from ..cohort.layouts import find_cohort
 from ..cohort.naming import RUN_RECORD
+from ..cohort.summary import cohort_table
 from ..cohort.survey import Survey
 from ..config.layering import Config, closure, override, read_yaml, shipped, to_yaml, with_defaults, write_yaml
 from ..config.table import HOUSEKEEPING, SETTINGS
 from ..errors import InputError
 from ..files import read_json, write_json, write_text
-from ..jobs.check import cohort_table
 from ..planning import Plan
 from .migrations import FORMAT, check_format, current_inference, current_settings
 

@@ -14,9 +14,9 @@ from ..cohort.outputs import CONFIDENCE
 from ..config.layering import read_yaml
 from ..errors import InputError
 from ..files import read_csv, write_text
-from ..jobs.compare import case_dice
 from ..labels.colours import Colour, class_colours
 from ..model.run import CROSS_VALIDATION, PREVIEW, RunFolder
+from ..scoring.statistics import case_dice
 from . import figures
 from .pictures import Overlay
 from .verdict import held_out, judge

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..jobs.compare import case_dice, mean_interval
 from ..model.run import CROSS_VALIDATION, RunFolder
+from ..scoring.statistics import case_dice, mean_interval
 
 FEW = 10
 
