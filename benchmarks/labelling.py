@@ -16,8 +16,8 @@ from dcpseg.scripts import api
 from dcpseg.scripts.cohort.cases import Case
 from dcpseg.scripts.cohort.layouts import find_cohort
 from dcpseg.scripts.files import read_csv, read_json, write_json
-from dcpseg.scripts.jobs.compare import case_dice
 from dcpseg.scripts.model.run import RunFolder
+from dcpseg.scripts.scoring.statistics import case_dice
 
 
 def _revealed(cases: list[Case], labels: str) -> list[Case]:

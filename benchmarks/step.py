@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from dcpseg.scripts.config.layering import training_config
 from dcpseg.scripts.hardware import Hardware, find_hardware, keep_freed_memory
+from dcpseg.scripts.jobs.assembly import plan_training, training_components
 from dcpseg.scripts.jobs.reading import survey_cases
-from dcpseg.scripts.training.assembly import plan_training, training_components
 
 from .measure import isolated, write_cohort
 
@@ -24,7 +24,7 @@ from .measure import isolated, write_cohort
 class Plain(Hardware):
     """Eager float32 in PyTorch's default layout, with each group of the batch in a pass of its own."""
 
-    def adopt(self, network: nn.Module, spatial_dims: int) -> nn.Module:
+    def prepare(self, network: nn.Module, spatial_dims: int) -> nn.Module:
         return network.to(self.device)
 
     def forward(self, network: nn.Module, images: Tensor) -> Tensor:

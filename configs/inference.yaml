@@ -38,12 +38,13 @@ keep_largest: true
 cases: [] # supplied by `run`
 
 hardware: {_target_: scripts.hardware.find_hardware, device: "@device", precision: "@precision"}
+label_scheme: {_target_: scripts.labels.scheme.LabelScheme, classes: "@classes", merged: "@merge_classes"}
 
 network_def:
   _target_: scripts.networks.VNet
   spatial_dims: "@spatial_dims"
   in_channels: "@channels"
-  out_channels: $len(@classes) + 1
+  out_channels: $@label_scheme.channels
   strides: "@strides"
   max_width: "@max_width"
   head_dropout: 0.0
@@ -52,7 +53,7 @@ network_def:
 
 preprocessor:
   _target_: scripts.pipeline.preprocess.Preprocessor
-  classes: "@classes"
+  labels: "@label_scheme"
   channels: "@channels"
   geometry: "@geometry"
   assumed_spacing: "@assumed_spacing"
@@ -62,13 +63,13 @@ preprocessor:
   slice_axis: "@slice_axis"
   slice_size: "@slice_size"
   use_channels: "@use_channels"
-  merge_classes: "@merge_classes"
   crop_to_nonzero: "@crop_to_nonzero"
   crop_to_label: "@crop_to_label"
   trust_hdf5: "@trust_hdf5"
 
 inferer:
-  _target_: scripts.inference.windows.Windows
+  _target_: scripts.inference.sliding_windows.SlidingWindows
+  labels: "@label_scheme"
   patch_size: "@patch_size"
   stride: "@window_stride"
   slice_axis: "@slice_axis"
@@ -77,8 +78,8 @@ inferer:
 
 postprocessor:
   _target_: scripts.inference.model.Postprocessor
-  classes: "@classes"
-  one_piece: $@preprocessor.indices(@one_piece if @keep_largest else [])
+  labels: "@label_scheme"
+  one_piece: $@label_scheme.indices(@one_piece if @keep_largest else [])
 
 model:
   _target_: scripts.inference.model.Model

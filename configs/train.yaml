@@ -40,28 +40,31 @@ validations: $@plan.validations
 mirror_axes: $@plan.mirror_axes
 turn_plane: $@plan.turn_plane
 
-# The method.
-self_training: true
-learning_rate: 0.005
-alpha: 0.5
-ema_decay: 0.99
-sse_threshold: null # null follows the running median of the teachers' disagreement
-box_ratio: $2/3
-small_box_ratio: $1/3
-foreground_share: $2/3
+# A preset or a method may set these. Their defaults are in scripts/config, and docs/settings.md shows them.
+defaults: {_target_: scripts.bundle.defaults}
 
-# Parts of the published protocols, which the presets switch on.
-use_channels: null
-merge_classes: false
-crop_to_nonzero: false
-crop_to_label: null
-slice_size: null
-trust_hdf5: false
+# The method.
+self_training: $@defaults.self_training
+learning_rate: $@defaults.learning_rate
+alpha: $@defaults.alpha
+ema_decay: $@defaults.ema_decay
+sse_threshold: $@defaults.sse_threshold
+box_ratio: $@defaults.box_ratio
+small_box_ratio: $@defaults.small_box_ratio
+foreground_share: $@defaults.foreground_share
+
+# Parts of the published protocols.
+use_channels: $@defaults.use_channels
+merge_classes: $@defaults.merge_classes
+crop_to_nonzero: $@defaults.crop_to_nonzero
+crop_to_label: $@defaults.crop_to_label
+slice_size: $@defaults.slice_size
+trust_hdf5: $@defaults.trust_hdf5
 
 # Prediction and scoring.
-blending: gaussian
-keep_largest: true
-units: mm
+blending: $@defaults.blending
+keep_largest: $@defaults.keep_largest
+units: $@defaults.units
 
 # Housekeeping. These, the paths and the device may change when a run is resumed.
 folds: null
@@ -73,22 +76,23 @@ log_interval: 20
 log_pseudo_dice: false
 
 hardware: {_target_: scripts.hardware.find_hardware, device: "@device", precision: "@precision"}
+label_scheme: {_target_: scripts.labels.scheme.LabelScheme, classes: "@classes", merged: "@merge_classes"}
 
 network_def:
   _target_: scripts.networks.VNet
   spatial_dims: "@spatial_dims"
   in_channels: "@channels"
-  out_channels: $len(@classes) + 1
+  out_channels: $@label_scheme.channels
   strides: "@strides"
   max_width: "@max_width"
   head_dropout: 0.0
   head_gain: 4.0
   background_logit: 3.0
-network: $@hardware.adopt(@network_def, @spatial_dims)
+network: $@hardware.prepare(@network_def, @spatial_dims)
 
 preprocessing:
   _target_: scripts.pipeline.preprocess.Preprocessor
-  classes: "@classes"
+  labels: "@label_scheme"
   channels: "@channels"
   geometry: "@geometry"
   assumed_spacing: "@assumed_spacing"
@@ -98,7 +102,6 @@ preprocessing:
   slice_axis: "@slice_axis"
   slice_size: "@slice_size"
   use_channels: "@use_channels"
-  merge_classes: "@merge_classes"
   crop_to_nonzero: "@crop_to_nonzero"
   crop_to_label: "@crop_to_label"
   trust_hdf5: "@trust_hdf5"
@@ -127,7 +130,7 @@ unlabeled_stream:
     dataset: "@train::unlabeled_dataset"
     cropping: "@cropping"
     labeled: "@labeled_stream::sampler"
-    one_piece: $@preprocessing.indices(@one_piece)
+    one_piece: $@label_scheme.indices(@one_piece)
   reorient: "@reorient"
   warp: null
   device: $@hardware.device
@@ -142,12 +145,12 @@ schedule:
   pretrain_iterations: "@pretrain_iterations"
 optimizer:
   _target_: scripts.training.optimizer.Muon
-  network: "@network"
+  network: $@method_def.students
   lr: "@learning_rate"
   weight_decay: 0.05
   dtype: $@hardware.dtype
 mask: {_target_: scripts.method.masks.Box, ratio: "@box_ratio"}
-segmentation_loss: {_target_: scripts.method.loss.DiceCrossEntropy}
+segmentation_loss: {_target_: scripts.method.loss.DiceCrossEntropy, labels: "@label_scheme"}
 
 # Pre-training.
 pretrain_mixer: {_target_: scripts.method.mixers.CopyPaste, mask: "@mask", both_ways: true}
@@ -158,6 +161,7 @@ teachers:
   _target_: scripts.method.teachers.Teachers
   student: "@network"
   forward: $@hardware.forward
+  labels: "@label_scheme"
   count: 2
   decay: "@ema_decay"
   train_mode: false
@@ -167,7 +171,12 @@ labeler:
   teachers: "@teachers"
   ensemble: "@ensemble"
   threshold: "@sse_threshold"
-  one_piece: $@preprocessing.indices(@one_piece)
+  one_piece: $@label_scheme.indices(@one_piece)
+pseudo_labels:
+  _target_: scripts.method.pseudo_labels.LabelEachCrop
+  labeler: "@labeler"
+  unlabeled: "@unlabeled_stream"
+  warp: "@pseudo_warp"
 paths: {_target_: scripts.method.paths.RandomPath, seed: "@seed"}
 mixer:
   _target_: scripts.method.mixers.DoubleCopyPaste
@@ -175,6 +184,19 @@ mixer:
   second: "@mask"
 loss: {_target_: scripts.method.loss.MaskedLoss, segmentation: "@segmentation_loss", alpha: "@alpha"}
 rate: "@pretrain_rate"
+
+# The method, which the trainer runs.
+method_def:
+  _target_: scripts.method.dcp.DCP
+  network: "@network"
+  labeled: "@labeled_stream"
+  perturb: "@perturb"
+  pretrain_mixer: "@pretrain_mixer"
+  pretrain_loss: "@segmentation_loss"
+  pseudo_labels: "@pseudo_labels"
+  paths: "@paths"
+  mixer: "@mixer"
+  loss: "@loss"
 
 train:
   preprocessing: "@preprocessing"
@@ -201,7 +223,7 @@ train:
       checks: "@validations"
       patch_size: "@patch_size"
       slice_axis: "@slice_axis"
-      one_piece: $@preprocessing.indices(@one_piece if @keep_largest else [])
+      one_piece: $@label_scheme.indices(@one_piece if @keep_largest else [])
     - _target_: scripts.training.checkpoints.Checkpointer
       path: $@plan.checkpoint_file
       seconds: "@checkpoint_seconds"
@@ -211,6 +233,7 @@ train:
     - _target_: scripts.training.handlers.PseudoLabelDice
       _disabled_: $not @log_pseudo_dice
       unlabeled: "@unlabeled_stream"
+      labeler: "@labeler"
       hidden: $@plan.hidden_cases
       interval: $5 * @log_interval
     - {_target_: scripts.training.handlers.Monitor, log_dir: $@plan.log_dir, interval: "@log_interval"}
@@ -220,25 +243,15 @@ train:
       spacing: "@spacing"
     - {_target_: scripts.training.handlers.ProgressBar}
   trainer:
-    _target_: scripts.training.trainer.DCPTrainer
+    _target_: scripts.training.trainer.MethodTrainer
     hardware: "@hardware"
     max_epochs: 1 # the schedule is one epoch
     schedule: "@schedule"
-    labeled: "@labeled_stream"
-    unlabeled: "@unlabeled_stream"
-    network: "@network"
+    method: "@method_def"
     inferer: "@train::inferer"
     optimizer: "@optimizer"
-    pretrain_mixer: "@pretrain_mixer"
-    pretrain_loss: "@segmentation_loss"
     pretrain_rate: "@pretrain_rate"
-    labeler: "@labeler"
-    paths: "@paths"
-    mixer: "@mixer"
-    loss_function: "@loss"
     rate: "@rate"
-    perturb: "@perturb"
-    pseudo_warp: "@pseudo_warp"
     train_handlers: "@train::handlers"
 
 run:

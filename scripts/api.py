@@ -40,8 +40,7 @@ def train(dataset_dir: Location | None = None, output_dir: Location | None = Non
     require(config, "dataset_dir", "output_dir")
     from .jobs.train import run_training
 
-    run_training(config, given)
-    return Path(config["output_dir"])
+    return run_training(config, given)
 
 
 def predict(
@@ -61,7 +60,7 @@ def predict(
     config = model_config(with_files(settings))
     require(config, "dataset_dir", "output_dir")
     cases = scans_to_predict(config)
-    from .inference.predictor import predict_cases
+    from .jobs.predict import predict_cases
 
     return predict_cases(config, cases)
 
@@ -103,7 +102,7 @@ def report(run: Location, dataset_dir: Location | None = None) -> Path:
 
 def suggest(run: Location, dataset_dir: Location | None = None, drafts: int = 5, **settings: Any) -> Path:
     """Rank the unlabelled scans of the run, or of `dataset_dir`, and draft the top few labels. Returns the table."""
-    from .inference.predictor import load_segmenter
+    from .jobs.predict import load_segmenter
     from .jobs.suggest import suggest_labels
 
     folder, drafts = _run_folder(run), checked("drafts", drafts, INDEX)
@@ -113,7 +112,7 @@ def suggest(run: Location, dataset_dir: Location | None = None, drafts: int = 5,
 
 def export(run: Location, output_dir: Location, onnx: bool = False, url: str | None = None) -> Path:
     """Write the run's model as a bundle and as its zip. `url` is the folder in which its models will be hosted."""
-    from .sharing.export import export_bundle
+    from .jobs.export import export_bundle
 
     out = checked("output_dir", output_dir, path)
     return export_bundle(_run_folder(run), out, checked("onnx", onnx, flag), url and str(url))

@@ -150,7 +150,7 @@ _SETTINGS_OF = {"check": "train", "train": "train", "predict": "predict", "evalu
 
 def _values(settings: dict[str, Any], **paths: Any) -> dict[str, Any]:
     """Settings are read as Python literals, but paths stay exactly as they were typed."""
-    as_typed = [name for name, setting in SETTINGS.items() if setting.is_literal] + ["other_models"]
+    as_typed = [name for name, setting in SETTINGS.items() if setting.is_literal]
     if twice := settings.keys() & paths.keys():
         raise InputError(f"{twice.pop()} is already one of this command's own arguments. Give it once.")
     return paths | {

@@ -42,9 +42,9 @@ class Hardware:
             return 1.4e6
         return (8e5 if self.dtype == torch.bfloat16 else 4e5) * min(torch.get_num_threads(), 16) ** 0.8
 
-    def adopt(self, network: nn.Module, spatial_dims: int) -> nn.Module:
+    def prepare(self, network: nn.Module, spatial_dims: int) -> nn.Module:
         """Move `network` to the device, in the layout and with the kernels that are fastest there."""
-        from .networks.cpu_layers import normalised_convolutions, use_cpu_layers
+        from .networks.cpu_layers import normalised_convolutions, with_cpu_layers  # loads MONAI, which `check` spares
 
         network.to(self.device)
         for parameter in network.parameters():
@@ -54,13 +54,13 @@ class Hardware:
             if layers[index].bias is not None:  # the norm takes it away, so its gradient is zero
                 layers[index].bias.requires_grad_(False)
         if self.device.type == "cpu":
-            use_cpu_layers(network)
+            network = with_cpu_layers(network)
         torch.backends.cudnn.benchmark = True
         return network
 
     def forward(self, network: nn.Module, images: Tensor) -> Tensor:
         """The network's logits in float32, computed in mixed precision."""
-        from .networks.cpu_layers import recomputing
+        from .networks.cpu_kernels import recomputing
 
         mixed = torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
         with mixed, recomputing() if self.device.type == "cpu" else nullcontext():

@@ -15,9 +15,10 @@ import torch
 from dcpseg.scripts import api
 from dcpseg.scripts.config.layering import training_config
 from dcpseg.scripts.hardware import find_hardware
+from dcpseg.scripts.jobs.assembly import training_components
 from dcpseg.scripts.jobs.reading import survey_cases
+from dcpseg.scripts.labels.scheme import LabelScheme
 from dcpseg.scripts.planning import make_plan
-from dcpseg.scripts.training.assembly import training_components
 from dcpseg.scripts.training.schedule import Schedule
 
 REPOSITORY = Path(__file__).parents[1]
@@ -25,6 +26,11 @@ SHAPE = (16, 20, 12)
 AFFINE = np.array([[1.0, 0, 0, -8], [0, 1.25, 0, 3], [0, 0, 1.5, 20], [0, 0, 0, 1]])
 QUICK = {"device": "cpu", "precision": "float32", "network_def::width": 8, "report": False}
 LEARNS = {"iterations": 150, "learning_rate": 0.01}  # enough for the two blobs
+
+
+def scheme(channels=2):
+    """Labels with the values from 1 up to, but not including, `channels`."""
+    return LabelScheme({f"class {value}": value for value in range(1, channels)})
 
 
 def ball(shape, centre, radius):

@@ -8,7 +8,7 @@ from scipy import stats
 
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.jobs.compare import run_comparison
-from dcpseg.scripts.training.trainer import DCPTrainer
+from dcpseg.scripts.training.trainer import MethodTrainer
 
 
 def compare(data, out, methods=None, table=None, seeds="0,1"):
@@ -21,8 +21,8 @@ def read(path):
 
 
 def test_a_comparison_shares_pretraining_resumes_and_tabulates(cohort, tmp_path, monkeypatch):
-    out, steps, step = tmp_path / "out", [], DCPTrainer._iteration
-    monkeypatch.setattr(DCPTrainer, "_iteration", lambda *arguments: steps.append(1) or step(*arguments))
+    out, steps, step = tmp_path / "out", [], MethodTrainer._iteration
+    monkeypatch.setattr(MethodTrainer, "_iteration", lambda *arguments: steps.append(1) or step(*arguments))
     compare(cohort, out, "supervised,bcp,dcp", seeds="0")
     assert len(steps) == 20 + 20 + 16
     compare(cohort, out, "supervised,bcp,dcp,dcp+box_ratio=1/2")

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import AFFINE, ball, dice, load, predict, save, scan, train, write_folder
+from helpers import AFFINE, ball, dice, load, predict, save, scan, scheme, train, write_folder
 from scipy import ndimage
 
 import dcpseg
@@ -52,7 +52,7 @@ def test_a_certain_box_loses_a_quarter_of_the_coarser_voxel_at_each_face(seen, s
     grid = Volume(np.zeros((1, 12, 12, 12)), np.eye(4))
     prepared = Prepared(torch.zeros(1, *seen), None, grid, grid, (slice(0, 12),) * 3)
     planes = torch.eye(3)[label].movedim(-1, 1)
-    result = decide([planes], prepared, 0, stitching.Postprocessor({"absent": 1, "box": 2}, []))
+    result = decide([planes], prepared, 0, stitching.Postprocessor(scheme(3), []))
     assert result.expected_dice.tolist() == pytest.approx([0, 1 - slip / 4 / (2 * 4 * 6 * 8)])
 
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcpseg.scripts.io.volume import window
-from dcpseg.scripts.method.batch import IGNORED, PSEUDO, Batch
+from dcpseg.scripts.method.batch import IGNORED, PSEUDO, Batch, warped
 from dcpseg.scripts.pipeline.augment import Perturb, Reorient, Warp
 from dcpseg.scripts.pipeline.preprocess import Preprocessor, resize
 from dcpseg.scripts.pipeline.sample import Crops
@@ -47,25 +47,25 @@ def test_crops_find_a_small_target_in_whole_scans(tmp_path, settings):
     assert hit_rate(observe=True) > 2 * blind
 
 
-@pytest.mark.parametrize(("one_piece", "strays"), [([1], [1]), ([], [])])
-def test_a_lesser_find_far_from_a_one_piece_target_is_a_stray(tmp_path, one_piece, strays):
+@pytest.mark.parametrize(("one_piece", "outliers"), [([1], [1]), ([], [])])
+def test_a_smaller_detection_far_from_a_one_piece_target_is_an_outlier(tmp_path, one_piece, outliers):
     data = write_folder(tmp_path / "data", 2, 1, small_target, ".nii", np.eye(4))
     sampler = components(data, tmp_path / "run", patch_size=[16, 16, 16], one_piece=one_piece)[
         "unlabeled_stream::sampler"
     ]
     labels = torch.from_numpy(np.array([[ball((16, 16, 16), (8, 8, 8), radius)] for radius in (7, 3, 3)], np.uint8))
     centres = np.array([[10, 10, 10], [50, 10, 10], [15, 10, 10]])
-    assert sampler.observe(Crops(None, None, [], [0, 0, 0], centres, [np.array(FIELD)] * 3), labels) == strays
+    assert sampler.observe(Crops(None, None, [], [0, 0, 0], centres, [np.array(FIELD)] * 3), labels) == outliers
 
 
-def test_a_find_where_the_labels_lie_outweighs_a_larger_one_elsewhere(tmp_path):
+def test_a_detection_where_the_labels_lie_outweighs_a_larger_one_elsewhere(tmp_path):
     data = write_folder(tmp_path / "data", 1, 1, small_target, ".nii", np.eye(4))
     sampler = components(data, tmp_path / "run", patch_size=[16, 16, 16])["unlabeled_stream::sampler"]
     labels = torch.from_numpy(np.array([[ball((16, 16, 16), (8, 8, 8), radius)] for radius in (4, 5)], np.uint8))
     usual = np.argwhere(small_target(0)[1]).mean(0).round()
     centres = np.array([usual, (usual + np.array(FIELD) // 2) % FIELD])
     sampler.observe(Crops(None, None, [], [0, 0], centres, [np.array(FIELD)] * 2), labels)
-    np.testing.assert_allclose(sampler.finds[0, :3], usual)
+    np.testing.assert_allclose(sampler.detections[0, :3], usual)
 
 
 def test_the_cache_is_keyed_by_content_and_plan(tmp_path, monkeypatch):
@@ -129,7 +129,7 @@ def test_pseudo_labels_are_warped_with_their_crops_and_ignored_outside_them():
     torch.manual_seed(0)
     label = torch.from_numpy(ball((20, 20, 20), (9, 10, 11), 6)).expand(4, 1, -1, -1, -1)
     batch = replace(Batch.of(label + 1.0, label, PSEUDO), soft=torch.cat([~label, label], 1).float())
-    moved = Warp((20, 20, 20), [1, 1, 1], probability=1).of_batch(batch)
+    moved = warped(batch, Warp((20, 20, 20), [1, 1, 1], probability=1))
     assert (
         dice(moved.image.numpy() > 1.5, moved.label.numpy() == 1) > 0.9 > dice(label.numpy(), moved.label.numpy() == 1)
     )

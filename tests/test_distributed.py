@@ -6,25 +6,28 @@ import sys
 import torch
 from helpers import QUICK, REPOSITORY, run, same, weights
 
-# A handler that records what its rank sees and which threads are left at exit, and dies once if asked to.
+# A handler that records what its rank sees and whether its process group outlives the job, and dies if asked to.
 SPY = """
-import atexit, os, pathlib, torch
+import atexit, json, os, pathlib, torch, weakref
 from ignite.engine import Events
 
+groups = []
+
 @atexit.register
-def note_threads():
-    names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
-    pathlib.Path(__file__).with_name(f"threads{os.environ['RANK']}.txt").write_text("".join(names))
+def note_groups():
+    alive = [group() is not None for group in groups]
+    pathlib.Path(__file__).with_name(f"groups{os.environ['RANK']}.json").write_text(json.dumps(alive))
 
 class Spy:
     def attach(self, trainer):
         self.cases, self.paths = [], []
+        groups.append(weakref.ref(torch.distributed.group.WORLD))
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self.note)
 
     def note(self, trainer):
-        self.cases.append(trainer.state.output["cases"])
-        self.paths.append(trainer.paths(trainer.state.batch.index))
-        seen = {"cases": self.cases, "paths": self.paths, "teachers": trainer.labeler.teachers.state_dict()}
+        self.cases.append(trainer.outcome.cases)
+        self.paths.append(trainer.method.paths(trainer.state.batch.index))
+        seen = {"cases": self.cases, "paths": self.paths, "teachers": trainer.method.teachers.state_dict()}
         torch.save(seen, pathlib.Path(__file__).with_name(f"rank{os.environ['RANK']}.pt"))
         if os.environ.get("DIE_AT") == str(trainer.schedule.iteration):
             os._exit(9)
@@ -60,8 +63,8 @@ def test_two_processes_train_resume_and_score(cohort, tmp_path, monkeypatch):
 
     result = torchrun(data, tmp_path / "whole", spy, *settings)
     assert result.returncode == 0, result.stderr
-    for rank in (0, 1):  # a thread of gloo's that is still at work when Python ends aborts the process
-        assert "gloo" not in (tmp_path / f"threads{rank}.txt").read_text()
+    for rank in (0, 1):  # a group that is alive when Python ends has threads, which abort the process
+        assert json.loads((tmp_path / f"groups{rank}.json").read_text()) == [False]
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
     assert first["cases"] != second["cases"]
     assert first["paths"] == second["paths"] and set(first["paths"]) == {0, 1}

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from helpers import scheme
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -75,14 +76,14 @@ def test_inputs_targets_masks_and_loss(seed, shape, path, classes, channels):
     (Q1, Q2), alpha, L = rng.normal(size=(2, 2, classes, *shape)), rng.random(), paper_segmentation_loss
     L1 = L(Q1, Y1, Mask) + alpha * L(Q1, Y1, 1 - Mask)  # 13
     L2 = L(Q2, Y2, 1 - Mask) + alpha * L(Q2, Y2, Mask)  # 14
-    loss = MaskedLoss(DiceCrossEntropy(), alpha)(torch.from_numpy(np.concatenate([Q1, Q2])), mixed, 0)
+    loss = MaskedLoss(DiceCrossEntropy(scheme(classes)), alpha)(torch.from_numpy(np.concatenate([Q1, Q2])), mixed, 0)
     assert loss.item() == pytest.approx(L1 + L2)  # 15
 
 
 @pytest.mark.parametrize("path", [A, B])
 def test_moving_average(path):
     student = torch.nn.Linear(3, 2)
-    teachers = Teachers(torch.nn.Linear(3, 2), None, decay=0.9)
+    teachers = Teachers(torch.nn.Linear(3, 2), None, scheme(), decay=0.9)
     before = [teacher.weight.numpy().copy() for teacher in teachers.networks]
     teachers.update(student, path, step=0)
     expected = 0.9 * before[path] + (1 - 0.9) * student.weight.detach().numpy()  # 16 and 17
@@ -98,7 +99,7 @@ def test_pretraining_paste_and_loss(seed, shape):
     mixed = CopyPaste(fixed(M))(batch([a, b], [ya, yb], REAL), rng)
     np.testing.assert_array_equal(mixed.image, a * M + b * (1 - M))
     expected = paper_segmentation_loss(Q, ya * M + yb * (1 - M), np.ones(shape))
-    assert DiceCrossEntropy().supervised(torch.from_numpy(Q), mixed).item() == pytest.approx(expected)
+    assert DiceCrossEntropy(scheme()).supervised(torch.from_numpy(Q), mixed).item() == pytest.approx(expected)
 
 
 @given(seeds, shapes, paths, st.sampled_from([Box, ScatteredBoxes, Slab]))
@@ -116,7 +117,7 @@ def test_squared_pooled_dice_is_one_ratio_per_class():
     p, y = logits.softmax(1), torch.cat([label == 0, label == 1], 1).float()
     dice = 1 - (2 * (p * y).sum((0, 2, 3)) / (p**2 + y**2).sum((0, 2, 3))).mean()
     expected = (dice + torch.nn.functional.cross_entropy(logits, label[:, 0])) / 2
-    loss = DiceCrossEntropy(squared=True, pooled=True).supervised(logits, Batch.of(logits, label, REAL))
+    loss = DiceCrossEntropy(scheme(), squared=True, pooled=True).supervised(logits, Batch.of(logits, label, REAL))
     assert loss.item() == pytest.approx(expected.item(), abs=1e-5)
 
 
@@ -132,7 +133,7 @@ def test_box_size(shape, ratio, box):
 def test_teachers_outside_train_mode_judge_each_sample_alone_by_averaged_statistics():
     torch.manual_seed(0)
     student = torch.nn.Sequential(torch.nn.BatchNorm1d(2, momentum=1), torch.nn.Dropout(0.5))
-    teachers = Teachers(student, lambda network, x: network(x), decay=0.9, train_mode=False)
+    teachers = Teachers(student, lambda network, x: network(x), scheme(), decay=0.9, train_mode=False)
     seen, images = 3 * torch.randn(8, 2) + 5, torch.randn(4, 2)
     student(seen)
     teachers.update(student, 0, step=0)

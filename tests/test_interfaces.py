@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 import sys
 
@@ -113,6 +114,19 @@ def test_a_bundle_flag_that_repeats_the_default_still_wins_over_a_preset(monkeyp
         config_file=str(REPOSITORY / "configs" / "train.yaml"), logging_file=False, preset="la", units="mm"
     )
     assert training_config(seen)[0]["units"] == "mm" != training_config({"preset": "la"})[0]["units"]
+
+
+def test_so_does_a_nested_flag_on_the_command_line(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY)
+    seen = {}
+    monkeypatch.setattr("scripts.api.train", lambda **overrides: seen.update(overrides))
+    flags = ["--logging_file=False", "--preset", "la", "--teachers::train_mode", "false", "--teachers::count=2"]
+    monkeypatch.setattr(
+        sys, "argv", ["", "run", f"--config_file={REPOSITORY}/configs/train.yaml", *flags, "--method=bcp"]
+    )
+    runpy.run_module("monai.bundle", run_name="__main__", alter_sys=True)
+    teachers = training_config(seen)[0]["teachers"]
+    assert (teachers["train_mode"], teachers["count"]) == (False, 2)
 
 
 def test_later_layers_win(tmp_path):

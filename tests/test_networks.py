@@ -2,12 +2,13 @@ from copy import deepcopy
 
 import pytest
 import torch
+from helpers import scheme
 from torch import nn
 
 from dcpseg.scripts.hardware import Hardware, find_hardware
 from dcpseg.scripts.method.batch import PSEUDO, REAL, Batch, join
 from dcpseg.scripts.method.loss import DiceCrossEntropy, MaskedLoss
-from dcpseg.scripts.networks import UNet, VNet, cpu_layers
+from dcpseg.scripts.networks import UNet, VNet, cpu_kernels
 
 CPU = torch.device("cpu")
 NETWORKS = {
@@ -35,13 +36,14 @@ def test_networks_are_scriptable(make, shape):
 @pytest.mark.parametrize(("make", "shape"), NETWORKS.values(), ids=NETWORKS)
 def test_the_fast_path_matches_plain_float32(make, shape, dtype, loss_error, gradient_error, monkeypatch):
     """Relative errors of the loss, and of the whole gradient in the Euclidean norm."""
-    monkeypatch.setattr(cpu_layers, "RECOMPUTED_VALUES", 20_000)  # the first level's outputs, as in a large patch
+    monkeypatch.setattr(cpu_kernels, "RECOMPUTED_VALUES", 20_000)  # the first level's outputs, as in a large patch
     torch.manual_seed(0)
     plain, hardware, images = make(), Hardware(CPU, dtype), torch.randn(4, 1, *shape) + 0.5
-    fast = hardware.adopt(deepcopy(plain), len(shape))
+    fast = hardware.prepare(deepcopy(plain), len(shape))
     batch = join(Batch.of(images[:2], images[:2] > 1, REAL), Batch.of(images[2:], images[2:] > 1, PSEUDO))
     losses = [
-        MaskedLoss(DiceCrossEntropy())(logits, batch, 0) for logits in (plain(images), hardware.forward(fast, images))
+        MaskedLoss(DiceCrossEntropy(scheme()))(logits, batch, 0)
+        for logits in (plain(images), hardware.forward(fast, images))
     ]
     sum(losses).backward()
     expected, found = (
@@ -64,14 +66,14 @@ def test_the_fast_norms_take_channels_first_as_convolutions_without_onednn_give_
     torch.manual_seed(0)
     plain, (x, weights) = norm(shape[0], affine=True), torch.randn(2, samples, *shape)
     results = []
-    for layer in (plain, Hardware(CPU, torch.float32).adopt(deepcopy(plain), 3)):
+    for layer in (plain, Hardware(CPU, torch.float32).prepare(deepcopy(plain), 3)):
         out = layer(x.requires_grad_())
         results.append((out, torch.autograd.grad(out, [x, *layer.parameters()], weights), layer.eval()(x)))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
 def test_fast_channel_dropout_drops_whole_channels_at_its_rate():
-    layer = Hardware(CPU, torch.float32).adopt(nn.Dropout3d(0.25), 3)
+    layer = Hardware(CPU, torch.float32).prepare(nn.Dropout3d(0.25), 3)
     out = layer(torch.ones(200, 16, 2, 4, 6)).flatten(2)
     assert torch.equal(out.amin(2), out.amax(2)) and out.max() == pytest.approx(1 / 0.75)
     assert (out == 0).float().mean() == pytest.approx(0.25, abs=0.04)
@@ -87,7 +89,7 @@ def test_bfloat16_is_chosen_only_where_the_processor_has_it(monkeypatch, feature
 
 @pytest.mark.parametrize("rate", [0.05, 0.5, 1.0])
 def test_fast_dropout_drops_single_values_at_its_rate_and_follows_the_seed(rate):
-    layer, x = Hardware(CPU, torch.float32).adopt(nn.Dropout(rate), 2), torch.ones(9, 3, 101, 103, requires_grad=True)
+    layer, x = Hardware(CPU, torch.float32).prepare(nn.Dropout(rate), 2), torch.ones(9, 3, 101, 103, requires_grad=True)
     torch.manual_seed(0)
     out, other = layer(x), layer(x)
     torch.manual_seed(0)
@@ -95,3 +97,12 @@ def test_fast_dropout_drops_single_values_at_its_rate_and_follows_the_seed(rate)
     assert (out == 0).float().mean() == pytest.approx(rate, abs=0.005)
     assert ((out == 0) & (other == 0)).float().mean() == pytest.approx(rate**2, abs=0.005)
     assert out.mean().item() == pytest.approx(float(rate < 1), abs=0.01)
+
+
+@pytest.mark.parametrize(("make", "shape"), NETWORKS.values(), ids=NETWORKS)
+def test_the_fast_layers_are_modules_that_keep_the_weights_names(make, shape):
+    plain = make()
+    fast = Hardware(CPU, torch.float32).prepare(deepcopy(plain), len(shape))
+    assert list(fast.state_dict()) == list(plain.state_dict())
+    assert not any("forward" in vars(layer) for layer in fast.modules())
+    assert any(type(layer).__name__.startswith("Fast") for layer in fast.modules())

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
+from helpers import scheme
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,6 +18,7 @@ class Scripted(torch.nn.Module):
 
 def label(first, second, labeler=None, **options):
     labeler = labeler or PseudoLabeler(Scripted(), StagedSelective(), **options)
+    labeler.teachers.labels = scheme(first.shape[1])
     labeler.teachers.answers = [first, second]
     batch, figures = labeler(first[:, :1], None, None, 0, 0.0, None)
     return batch.label[:, 0], figures

@@ -23,10 +23,10 @@ def snapshot(folder):
 
 def test_a_run_records_how_it_was_made(model):
     record = json.loads((model / "run.json").read_text())
-    assert (record["format"], record["seed"], record["iterations"]) == (2, 0, 150)
+    assert (record["format"], record["seed"], record["iterations"]) == (3, 0, 150)
     assert record["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
     assert [name for name, _ in record["cases"]["labeled"]] == ["case0", "case1", "case2"]
-    assert torch.load(model / "checkpoint.pt", weights_only=True)["format"] == 2
+    assert torch.load(model / "checkpoint.pt", weights_only=True)["format"] == 3
     config = yaml.safe_load((model / "configs" / "train.yaml").read_text())
     VNet(3, 1, 3, config["strides"], width=8).load_state_dict(weights(model))
     assert json.loads((model / "test" / "summary.json").read_text())["mean"]["dice"] > 0.85

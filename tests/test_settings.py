@@ -32,10 +32,20 @@ def test_the_configs_agree_with_the_table(file, job):
         assert job in setting.jobs, name
         if setting.planned:
             assert job == "predict" or value == f"$@plan.{name}"  # inference.yaml holds the shipped model's plan
+        elif value == f"$@defaults.{name}":
+            assert job == "train"
         elif setting.default is None:
             assert value is None, name
         elif (name, job) != ("device", "predict"):  # MONAI's tools need a real device there
             assert setting.type(value) == setting.type(setting.default), name
+
+
+def test_train_yaml_states_no_value_that_an_overlay_changes():
+    """Or `monai.bundle.run` could not tell that value from a keyword that repeats it."""
+    config = read_yaml(CONFIGS / "train.yaml")
+    changed = {name for file in CONFIGS.glob("*/*.yaml") for name in read_yaml(file)} | set(table.INHERITED)
+    flat = (changed & SETTINGS.keys() & config.keys()) - {"method", "preset"}
+    assert [name for name in flat if config[name] not in (f"$@plan.{name}", f"$@defaults.{name}")] == []
 
 
 def test_a_declaration_alone_makes_a_setting(monkeypatch):

@@ -12,13 +12,15 @@ import pytest
 from helpers import BUNDLE, REPOSITORY, load, predict, run, weights
 
 import dcpseg
+from dcpseg.scripts.config import layering
 from dcpseg.scripts.files import read_csv
-from dcpseg.scripts.model.migrations import FORMAT
+
+STORED = Path(__file__).with_name("stored")
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=sorted(int(folder.name.removeprefix("format-")) for folder in STORED.glob("format-*")))
 def stored(request, tmp_path):
-    return shutil.copytree(Path(__file__).with_name("stored") / f"format-{request.param}", tmp_path / "run")
+    return shutil.copytree(STORED / f"format-{request.param}", tmp_path / "run")
 
 
 def assert_as_stored(stored, folder):
@@ -44,9 +46,18 @@ def test_its_own_config_runs_as_a_bundles(stored, cohort, tmp_path):
     assert_as_stored(stored, tmp_path / "out")
 
 
-def test_an_unfinished_run_resumes_to_the_same_weights(stored, cohort):
+def change_the_shipped_parts(monkeypatch, settings):
+    """As a later release may: other objects under the same ids, and a default that the run gave as a flag."""
+    shipped = layering.shipped
+    later = {name: {"_target_": "NoSuchClass"} for name in ("pseudo_labels", "method_def", "label_scheme", "mixer")}
+    later |= {"learning_rate": 0.5, "precision": settings["precision"]}
+    monkeypatch.setattr(layering, "shipped", lambda *names: shipped(*names) | later)
+
+
+def test_an_unfinished_run_resumes_with_its_own_parts_to_the_same_weights(stored, cohort, monkeypatch):
     expected, settings = weights(stored), json.loads((stored / "run.json").read_text())["settings"]
     shutil.rmtree(stored / "models")
+    change_the_shipped_parts(monkeypatch, settings)
     found = weights(dcpseg.train(cohort, stored, **settings, device="cpu", report=False))
     assert max((found[name] - expected[name]).abs().max() for name in expected) < 0.01
 

@@ -1,19 +1,21 @@
 """The trainer as the shipped config builds it."""
 
 import json
-import pickle
+import re
 import shutil
+import sys
+import traceback
 from copy import deepcopy
-from multiprocessing import get_context
-from operator import call
+from pathlib import Path
 
-import numpy as np
+import monai.bundle
 import pytest
 import torch
-from helpers import LEARNS, components, same, save, scan, train, weights, write_folder
+from helpers import LEARNS, REPOSITORY, components, quick, same, save, scan, train, weights, write_folder
 from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedTrainer
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.overrides import TorchFunctionMode
 
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.method.batch import PSEUDO, REAL
@@ -33,18 +35,18 @@ def test_teachers_start_from_the_student_and_only_the_paths_teacher_moves(cohort
     trainer = components(cohort, tmp_path, iterations=12, pretrain_iterations=2)["train::trainer"]
     assert isinstance(trainer, SupervisedTrainer)
     history = []
-    networks = [trainer.network, *trainer.labeler.teachers.networks]
+    networks = [trainer.network, *trainer.method.teachers.networks]
     trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: history.append(list(map(parameters, networks))))
     trainer.run()
     previous = [history[1][0]] * 2
     for index, (student, *teachers) in enumerate(history[2:]):
-        path = trainer.paths(index)
+        path = trainer.method.paths(index)
         assert same(teachers[1 - path], previous[1 - path])
         assert not same(teachers[path], previous[path])
         for name, value in teachers[path].items():
             torch.testing.assert_close(value, 0.99 * previous[path][name] + 0.01 * student[name])
         previous = teachers
-    assert {trainer.paths(index) for index in range(10)} == {0, 1}
+    assert {trainer.method.paths(index) for index in range(10)} == {0, 1}
 
 
 def test_both_loss_regions_reach_the_students_gradient(cohort, tmp_path_factory):
@@ -52,18 +54,18 @@ def test_both_loss_regions_reach_the_students_gradient(cohort, tmp_path_factory)
         trainer = components(cohort, tmp_path_factory.mktemp("run"), iterations=1, pretrain_iterations=0)[
             "train::trainer"
         ]
-        mixer = trainer.mixer
+        mixer = trainer.method.mixer
 
         def relabel(*arguments):
             batch = mixer(*arguments)
             batch.label[batch.source == change] = 2
             return batch
 
-        trainer.mixer = relabel
+        trainer.method.mixer = relabel
         first, gradients = next(trainer.network.parameters()), []
         trainer.add_event_handler(IterationEvents.BACKWARD_COMPLETED, lambda: gradients.append(first.grad))
         trainer.run()
-        assert all(p.grad is None for p in trainer.labeler.parameters())
+        assert all(p.grad is None for p in trainer.method.teachers.parameters())
         return gradients[0]
 
     untouched = gradient(change=9)
@@ -116,9 +118,9 @@ def test_supervised_training_ignores_the_unlabelled_scans(tmp_path):
 
 def test_a_non_finite_loss_names_the_cases_and_keeps_the_last_good_checkpoint(cohort, tmp_path):
     trainer = components(cohort, tmp_path, checkpoint_seconds=0, pretrain_iterations=2)["train::trainer"]
-    perturb, blamed = trainer.perturb, []
-    trainer.perturb = lambda x: perturb(x) * (float("nan") if trainer.schedule.iteration == 4 else 1)
-    trainer.add_event_handler(Events.ITERATION_COMPLETED(once=5), lambda: blamed.extend(trainer.state.output["cases"]))
+    perturb, blamed = trainer.method.perturb, []
+    trainer.method.perturb = lambda x: perturb(x) * (float("nan") if trainer.schedule.iteration == 4 else 1)
+    trainer.add_event_handler(Events.ITERATION_COMPLETED(once=5), lambda: blamed.extend(trainer.outcome.cases))
     with pytest.raises(InputError, match="loss is nan at step 5") as error:
         trainer.run()
     assert all(name in str(error.value) for name in blamed) and "case6" in blamed
@@ -127,31 +129,69 @@ def test_a_non_finite_loss_names_the_cases_and_keeps_the_last_good_checkpoint(co
     assert all(tensor.isfinite().all() for tensor in checkpoint["network"].values())
 
 
-def test_a_step_reads_no_value_on_the_host_but_the_pseudo_labels(cohort, tmp_path, monkeypatch):
-    trainer = components(cohort, tmp_path, pretrain_iterations=1)["train::trainer"]
-    for name in ("item", "__bool__", "__float__", "tolist"):
-        monkeypatch.setattr(torch.Tensor, name, lambda self: pytest.fail("a step waited for the device"))
-    steps = [trainer._iteration(trainer, step) for step in trainer.schedule]
-    assert len(steps) == 10
+class HostReads(TorchFunctionMode):
+    """Notes the file of every call that would wait for a GPU to hand over a value."""
+
+    WAITING = (
+        *("item", "tolist", "cpu", "numpy", "__array__", "nonzero", "unique", "masked_select", "equal"),
+        *("__bool__", "__int__", "__index__", "__float__"),
+    )
+
+    def __init__(self):
+        super().__init__()
+        self.files = set()
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        to_host = function.__name__ == "to" and any(isinstance(a, str) and a == "cpu" for a in arguments)
+        if function.__name__ in self.WAITING or to_host:
+            files = (Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(sys._getframe(1)))
+            self.files.add(next(file.name for file in files if "torch" not in file.parts))
+        return function(*arguments, **keywords or {})
 
 
-def test_the_data_pipeline_pickles_for_spawned_workers(cohort, tmp_path):
-    built = components(cohort, tmp_path)
-    sampler = built["labeled_stream::sampler"]
-    with get_context("spawn").Pool(1) as pool:
-        theirs = pool.apply(call, (sampler, np.random.default_rng(3)))
-    assert torch.equal(theirs.image, sampler(np.random.default_rng(3)).image)
-    for name in (
-        "labeled_stream",
-        "unlabeled_stream",
-        "preprocessing",
-        "network",
-        "labeler",
-        "mixer",
-        "loss",
-        "perturb",
-    ):
-        assert type(pickle.loads(pickle.dumps(built[name]))) is type(built[name])
+@pytest.mark.parametrize(
+    ("settings", "readers"),
+    [
+        ({"method": "supervised"}, set()),
+        ({"one_piece": [], "foreground_share": 0}, set()),
+        ({"one_piece": [1], "foreground_share": 0}, {"labeler.py"}),  # for the largest piece
+        ({"one_piece": []}, {"sample.py"}),  # to aim the next crops
+    ],
+)
+def test_a_step_reads_no_value_on_the_host_but_the_pseudo_labels(cohort, tmp_path, settings, readers):
+    trainer = components(cohort, tmp_path, iterations=3, pretrain_iterations=1, **settings)["train::trainer"]
+    with HostReads() as reads:
+        steps = [trainer._iteration(trainer, step) for step in trainer.schedule]
+    assert len(steps) == 3 and reads.files == readers
+
+
+def test_every_step_fires_monais_four_events_in_order(cohort, tmp_path):
+    trainer, seen = components(cohort, tmp_path, iterations=2, pretrain_iterations=1)["train::trainer"], []
+    for name in ("FORWARD", "LOSS", "BACKWARD", "MODEL"):
+        event = IterationEvents[f"{name}_COMPLETED"]
+        trainer.add_event_handler(event, lambda engine, name: seen.append((name, "loss" in engine.state.output)), name)
+    trainer.run()
+    assert seen == 2 * [("FORWARD", False), ("LOSS", True), ("BACKWARD", True), ("MODEL", True)]
+
+
+STATS = """
++train::handlers:
+  - _target_: StatsHandler
+    name: null
+    tag_name: train_loss
+    output_transform: $monai.handlers.from_engine(['loss'], first=True)
+"""
+
+
+def test_a_stock_handler_logs_the_loss_under_monai_bundle_run(cohort, tmp_path, monkeypatch, caplog):
+    (tmp_path / "stats.yaml").write_text(STATS)
+    files = [str(REPOSITORY / "configs" / "train.yaml"), str(tmp_path / "stats.yaml")]
+    settings = quick(dataset_dir=str(cohort), output_dir=str(tmp_path / "run"), iterations=3, log_interval=1)
+    monkeypatch.syspath_prepend(REPOSITORY)
+    caplog.set_level("INFO")
+    monai.bundle.run(config_file=files, logging_file=False, **settings)
+    logged = [float(loss) for loss in re.findall(r"train_loss: ([\d.]+)", caplog.text)]
+    assert len(logged) == 3 and logged == pytest.approx(scalars(tmp_path / "run")["loss"], abs=1e-4)
 
 
 def test_a_teacher_runs_on_its_own_weights(cohort, tmp_path):

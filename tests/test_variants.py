@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import components, same, train, weights
+from helpers import components, same, scheme, train, weights
 from scipy import ndimage
 
 from dcpseg.scripts.config.layering import shipped, training_config
@@ -137,7 +137,16 @@ def votes(first, second, hard=False, path=A, student=None, teachers=None, progre
     images = torch.zeros(1, 1, 1, len(first))
     labeled, rng = Batch.of(images + 1, images, REAL), np.random.default_rng(0)
     return Votes(
-        images, [two(first), two(second)], torch.tensor([hard]), path, progress, labeled, student, teachers, rng
+        images,
+        [two(first), two(second)],
+        torch.tensor([hard]),
+        path,
+        progress,
+        labeled,
+        student,
+        teachers,
+        rng,
+        scheme(),
     )
 
 
@@ -165,6 +174,16 @@ def test_ccm(build):
     assert batch.source.flatten().tolist() == [PSEUDO, PSEUDO, PSEUDO, IGNORED]
 
 
+@pytest.mark.parametrize("row", ["ccm", "mixup"])
+def test_asking_the_student_leaves_its_statistics_alone(build, row):
+    built, images = build(row), torch.randn(2, 1, 16, 16, 16) + 3
+    labeler, student, asked = built["labeler"], built["network"], []
+    before = {name: tensor.clone() for name, tensor in student.state_dict().items()}
+    student.register_forward_hook(lambda *_: asked.append(1))
+    labeler(images, Batch.of(images, images > 3, REAL), student, A, 0.5, np.random.default_rng(0))
+    assert asked and student.training and same(before, student.state_dict())
+
+
 def test_mixup_subtracts_the_labelled_share(build):
     seen = []
 
@@ -182,7 +201,7 @@ def test_mixup_subtracts_the_labelled_share(build):
     ("row", "progress", "kept"), [("mean-teacher", 0.5, [0, 1, 2]), ("ua-mt", 0.0, [0]), ("ua-mt", 0.9, [0, 1])]
 )
 def test_consistency_losses(build, row, progress, kept):
-    built, target, passes = build(row), [0.95, 0.7, 0.5], []
+    built, target, passes = build(row, classes={"bright": 1}, one_piece=[]), [0.95, 0.7, 0.5], []
     poll = votes(target, target, teachers=lambda x: passes.append(1) or [two(target)], progress=progress)
     batch = built["mixer"](poll.labeled, built["ensemble"](poll), A, None)
     logits = torch.cat([two([0.2, 0.3, 0.4]), two([0.1, 0.1, 0.1])]).log()

@@ -7,7 +7,7 @@ network_def:
   _target_: scripts.networks.UNet
   spatial_dims: 2
   in_channels: "@channels"
-  out_channels: $len(@classes) + 1
+  out_channels: $@label_scheme.channels
   act: leakyrelu
   dropout: [0.05, 0.1, 0.2, 0.3, 0.5]
   narrow: true

@@ -8,7 +8,7 @@ network_def:
   _target_: scripts.networks.UNet
   spatial_dims: 3
   in_channels: "@channels"
-  out_channels: $len(@classes) + 1
+  out_channels: $@label_scheme.channels
   norm: instance
   end_dropout: 0.3
   kaiming: true

@@ -2,7 +2,7 @@
 learning_rate: 0.01
 optimizer:
   _target_: torch.optim.SGD
-  params: $@network.parameters()
+  params: $@method_def.students.parameters()
   lr: "@learning_rate"
   momentum: 0.9
   weight_decay: 0.0001

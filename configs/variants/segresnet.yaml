@@ -3,7 +3,7 @@ network_def:
   _target_: SegResNet
   spatial_dims: 3
   in_channels: "@channels"
-  out_channels: $len(@classes) + 1
+  out_channels: $@label_scheme.channels
   init_filters: 16
   norm: batch
   dropout_prob: 0.1

@@ -14,6 +14,7 @@ from .. import CONFIGS
 from ..errors import InputError, unknown
 from ..files import write_text
 from . import table
+from .migrations import current_config, current_overrides
 from .table import HOUSEKEEPING, INHERITED, SETTINGS
 from .values import checked
 
@@ -51,6 +52,11 @@ def shipped(*names: str) -> Config:
         config |= read_yaml(CONFIGS / f"{name}.yaml")
         config = with_defaults(config, _JOBS.get(name, ""))
     return config
+
+
+def stored_config(path: Path) -> Config:
+    """A config that a run or an exported bundle holds, in today's form."""
+    return current_config(read_yaml(path))
 
 
 def with_defaults(config: Config, job: str) -> Config:
@@ -104,10 +110,12 @@ def with_files(overrides: Config) -> Config:
 
 def override(config: Config, overrides: Mapping[str, Any]) -> Config:
     """A checked copy of `config` with `overrides` applied. An id may be nested, as in `mixer::first`."""
-    result, problems = deepcopy(config), []
+    overrides = current_overrides(overrides)
+    result = deepcopy(config)
+    problems = []
     used = references([config, overrides])
     for name, value in overrides.items():
-        top = re.split("::|#", str(name).removeprefix("+"))[0]
+        top = _parts(name)[0]
         if top not in config and top not in used and top not in _ANY_BUNDLE:
             problems.append(unknown("setting", top, config))
             continue
@@ -131,12 +139,36 @@ def override(config: Config, overrides: Mapping[str, Any]) -> Config:
 
 
 def _unplanned() -> Config:
-    """train.yaml with None for each setting that is left to the plan."""
-    return {name: None if value == f"$@plan.{name}" else value for name, value in shipped("train").items()}
+    """train.yaml with the defaults filled in, and None for each setting that is left to the plan."""
+    config = shipped("train")
+    for name, default in table.defaults("train").items():
+        if config[name] in (f"$@plan.{name}", f"$@defaults.{name}"):
+            config[name] = default
+    return config
+
+
+def lookup(config: Config, name: str) -> Any:
+    """The value of an id, which may be nested. If there is none, it is `...`."""
+    value: Any = config
+    try:
+        for part in _parts(name):
+            value = value[int(part) if isinstance(value, list) else part]
+    except (LookupError, TypeError, ValueError):
+        return ...
+    return value
+
+
+def as_stored(value: Any) -> Any:
+    """`value` as it will be read back from a run's record."""
+    return json.loads(json.dumps(value, default=str))
+
+
+def _parts(name: str) -> list[str]:
+    return re.split("::|#", name.removeprefix("+"))
 
 
 def _assign(config: Any, name: str, value: Any) -> None:
-    *parents, last = re.split("::|#", name.removeprefix("+"))
+    *parents, last = _parts(name)
     for part in parents:
         config = config[int(part) if isinstance(config, list) else part]
     key = int(last) if isinstance(config, list) else last
@@ -149,7 +181,8 @@ def _assign(config: Any, name: str, value: Any) -> None:
 
 
 def _overlays(choices: Config) -> Iterable[Path]:
-    preset, method = choices["preset"], choices["method"]
+    preset = choices["preset"]
+    method = choices["method"]
     if preset:
         yield CONFIGS / "variants" / "paper.yaml"
         yield CONFIGS / "presets" / f"{preset}.yaml"
@@ -163,9 +196,9 @@ def _overlays(choices: Config) -> Iterable[Path]:
 def _inherited(model: Path) -> Config:
     if not (model / "models" / "model.pt").is_file():
         raise InputError(f"init is {model}, which has no models/model.pt. Give a finished run or an exported bundle.")
-    earlier = read_yaml(model / "configs" / "inference.yaml")
+    earlier = stored_config(model / "configs" / "inference.yaml")
     inherited = closure(earlier, ["network_def", *INHERITED])
-    return {name: value for name, value in inherited.items() if name != "classes"}
+    return {name: value for name, value in inherited.items() if name not in ("classes", "label_scheme")}
 
 
 def training_config(overrides: Config) -> tuple[Config, Config]:
@@ -188,7 +221,7 @@ def training_config(overrides: Config) -> tuple[Config, Config]:
         raise InputError("pretrain_iterations is more than iterations, which covers both stages together.")
     given = {name: config[name] for name in _CHOICES} | changes(defaults, config)
     identity = {name: value for name, value in given.items() if name not in HOUSEKEEPING}
-    return config, json.loads(json.dumps(identity, default=str))  # as it will be read back from the run
+    return config, as_stored(identity)
 
 
 def require(config: Config, *names: str) -> None:

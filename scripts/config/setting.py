@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from .values import Convert, path, text
+from .values import Convert, is_literal
 
 TRAIN = ("train",)  # `check` and `compare` take the same settings
 PREDICT = ("predict",)  # and so does `suggest`
@@ -39,7 +39,7 @@ class Setting:
     @property
     def is_literal(self) -> bool:
         """Whether its value is the user's own text, in which no number or expression may be read."""
-        return self.type in (path, text)
+        return is_literal(self.type)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,15 +75,20 @@ def choice(*names: str) -> Convert:
 
 def list_of(item: Convert, *lengths: int) -> Convert:
     """A list, or text with commas. If `lengths` are given, it must have one of them."""
+    return partial(_convert_list, item, lengths)
 
-    def convert(value: Any) -> list[Any]:
-        items = value.split(",") if isinstance(value, str) else value
-        items = items if isinstance(items, list | tuple) else [items]
-        if lengths and len(items) not in lengths:
-            raise ValueError(f"must have {' or '.join(map(str, lengths))} entries, not {value!r}.")
-        return [item(entry.strip() if isinstance(entry, str) else entry) for entry in items]
 
-    return convert
+def _convert_list(item: Convert, lengths: tuple[int, ...], value: Any) -> list[Any]:
+    items = value.split(",") if isinstance(value, str) else value
+    items = items if isinstance(items, list | tuple) else [items]
+    if lengths and len(items) not in lengths:
+        raise ValueError(f"must have {' or '.join(map(str, lengths))} entries, not {value!r}.")
+    return [item(entry.strip() if isinstance(entry, str) else entry) for entry in items]
+
+
+def is_literal(convert: Convert) -> bool:
+    """Whether the type is text or a path, or a list of them."""
+    return (convert.args[0] if isinstance(convert, partial) else convert) in (path, text)
 
 
 def numbered_names(item: Convert) -> Convert:

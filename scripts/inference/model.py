@@ -13,11 +13,12 @@ from torch.nn import functional as F
 
 from ..hardware import Hardware
 from ..labels.pieces import keep_largest
+from ..labels.scheme import LabelScheme
 from ..model.profile import Profile
 from ..model.run import RunFolder
 from ..model.weights import load_weights
 from ..pipeline.preprocess import Prepared, Preprocessor
-from .windows import Windows
+from .sliding_windows import SlidingWindows
 
 SLAB_VALUES = 2**28  # class probabilities stitched at a time: 1 GB
 CHUNK_VALUES = 2**24  # class probabilities resampled at a time
@@ -27,26 +28,34 @@ Slab = tuple[int, int, int, Tensor]  # probabilities (class, *space) from plane 
 
 @dataclass
 class Postprocessor:
-    """Keeps the largest piece of the `one_piece` indices, and knows each index's label value."""
+    """Keeps the largest piece of the `one_piece` indices. `labels` turns the result into label values."""
 
-    classes: dict[str, int]
+    labels: LabelScheme
     one_piece: Sequence[int]
 
     def __call__(self, indices: np.ndarray) -> np.ndarray:
         return keep_largest(indices, self.one_piece) if self.one_piece else indices
 
-    def to_values(self, indices: np.ndarray) -> np.ndarray:
-        values = [0, *self.classes.values()]
-        return np.array(values, np.min_scalar_type(max(values)))[indices]
-
 
 @dataclass
 class Model:
+    """A stored model, with all that it needs to predict.
+
+    Args:
+        network: the network, which `load` fills with the weights.
+        folder: the run or the exported bundle.
+        hardware: the device and the number format.
+        preprocessor: turns a scan into the network's input.
+        inferer: stitches the network's windows together.
+        postprocessor: cleans the label map.
+        profile: what the training scans were like, which `load` reads.
+    """
+
     network: nn.Module
     folder: Path
     hardware: Hardware
     preprocessor: Preprocessor
-    inferer: Windows
+    inferer: SlidingWindows
     postprocessor: Postprocessor
     profile: Profile | None = None
 
@@ -54,16 +63,18 @@ class Model:
         """Reads the folder. Until then MONAI can inspect the config, wherever its `bundle_root` points."""
         run = RunFolder(Path(self.folder))
         load_weights(self.network, run.model)
-        self.hardware.adopt(self.network, len(self.inferer.roi_size)).eval()  # type: ignore[arg-type]
+        spatial_dims = 3 if self.inferer.slice_axis is None else 2
+        self.network = self.hardware.prepare(self.network, spatial_dims).eval()
         self.profile = Profile.read(run.profile)
 
     def planes(self, prepared: Prepared, axis: int) -> Iterator[Tensor]:
-        classes = len(self.preprocessor.classes) + 1
+        classes = self.preprocessor.labels.channels
         return on_scan_grid(self._slabs(prepared.image, axis), prepared, axis, classes, self.hardware.device)
 
     def _slabs(self, image: Tensor, axis: int) -> Iterator[Slab]:
         """Most scans are one slab. A large one is cut along `axis`, with half a patch of context either side."""
-        length, classes = image.shape[axis + 1], len(self.preprocessor.classes) + 1
+        length = image.shape[axis + 1]
+        classes = self.preprocessor.labels.channels
         context = self.inferer.extent[axis] // 2 + 1
         room = SLAB_VALUES // (classes * image[0].numel() // length)
         thickness = length if room >= length else max(room - 2 * context, context)

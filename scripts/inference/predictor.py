@@ -1,4 +1,4 @@
-"""The prediction job: a label map for each scan, and a table of confidence, flags and volumes."""
+"""The bundle's evaluator: a label map for each scan, and a table of confidence, flags and volumes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ from tqdm import tqdm
 from ..cohort.cases import Case
 from ..cohort.outputs import CONFIDENCE, OutputFolder
 from ..config.components import Components
-from ..config.layering import Config
 from ..errors import InputError
 from ..model.run import model_config
 from .model import Model
@@ -59,7 +58,7 @@ class Predictor:
         return written
 
     def _maps(self, result: Segmentation) -> Iterator[tuple[str, np.ndarray]]:
-        for value, probability in zip([0, *self.segmenter.classes.values()], result.probabilities, strict=False):
+        for value, probability in zip(self.segmenter.labels.values, result.probabilities, strict=False):
             yield f"probability-{value}", probability
         if self.uncertainty:
             yield "uncertainty", 1 - result.certainty
@@ -77,12 +76,3 @@ def ensemble(model: Model, others: Sequence[Path]) -> Segmenter:
     """The `others` keep their own settings, on `model`'s hardware."""
     hardware = {"device": model.hardware.device, "precision": model.hardware.precision}
     return Segmenter([model, *(Components(model_config(hardware | {"bundle_root": root}))["model"] for root in others)])
-
-
-def load_segmenter(overrides: Config) -> Segmenter:
-    segmenter: Segmenter = Components(model_config(overrides))["segmenter"]
-    return segmenter.load()
-
-
-def predict_cases(config: Config, cases: Sequence[Case]) -> list[Path]:
-    return list(Components(config, cases=tuple(cases))["evaluator"].run())

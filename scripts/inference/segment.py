@@ -19,7 +19,7 @@ from ..pipeline.preprocess import Prepared
 from .model import Model, Postprocessor
 
 NEGLIGIBLE = 0.01  # smaller probabilities count as none, or a large background would outweigh a small structure
-SLIP = 0.25  # voxels: how far, on average, a surface that is drawn on a grid lies from the true one
+SURFACE_ERROR = 0.25  # voxels: how far, on average, a surface that is drawn on a grid lies from the true one
 
 
 @dataclass(frozen=True)
@@ -31,50 +31,66 @@ class Segmentation:
     certainty: np.ndarray  # the probability of each voxel's most likely class
     probabilities: list[np.ndarray]  # per class, background first, if they were asked for
     voxels: np.ndarray  # per class, without the background
-    expected_dice: np.ndarray  # per class: its Dice with the probabilities, less what a slip of its surface costs
+    expected_dice: np.ndarray  # per class: its Dice with the probabilities, less the usual error of its surface
 
 
 def decide(
     chunks: Iterable[Tensor], prepared: Prepared, axis: int, postprocessor: Postprocessor, keep: bool = False
 ) -> Segmentation:
     """From the chunks of `on_scan_grid`. With `keep`, the probabilities are kept."""
-    shape, classes = prepared.grid.canonical().shape, len(postprocessor.classes) + 1
-    indices, certainty = torch.empty(shape, dtype=torch.uint8), torch.empty(shape, dtype=torch.float16)
-    kept, mass, start = torch.empty(classes * keep, *shape, dtype=torch.float16), torch.zeros(classes - 1), 0
+    labels = postprocessor.labels
+    shape = prepared.grid.canonical().shape
+    indices = torch.empty(shape, dtype=torch.uint8)
+    certainty = torch.empty(shape, dtype=torch.float16)
+    kept = torch.empty(labels.channels if keep else 0, *shape, dtype=torch.float16)
+    mass = torch.zeros(len(labels.classes))  # the sum of each class's probabilities
+    start = 0
     for planes in chunks:
-        for whole, part in zip((certainty, indices), planes.max(1), strict=True):
-            whole.movedim(axis, 0)[start : start + len(planes)] = part.to("cpu", whole.dtype)
+        stop = start + len(planes)
+        for whole, part in zip((certainty, indices), labels.decide(planes), strict=True):
+            whole.movedim(axis, 0)[start:stop] = part[:, 0].to("cpu", whole.dtype)
         if keep:
-            kept.movedim(axis + 1, 0)[start : start + len(planes)] = planes.to("cpu", kept.dtype)
+            kept.movedim(axis + 1, 0)[start:stop] = planes.to("cpu", kept.dtype)
         mass += F.threshold(planes[:, 1:], NEGLIGIBLE, 0).sum((0, 2, 3)).cpu()
-        start += len(planes)
+        start = stop
+
     final = postprocessor(indices.numpy())
-    inside = final > 0
-    owners = final[inside]
-    voxels, overlap = (np.bincount(owners, weights, classes)[1:] for weights in (None, certainty.numpy()[inside]))
-    label, sureness, *maps = map(
-        prepared.grid.from_canonical, (postprocessor.to_values(final), certainty.numpy(), *kept.numpy())
+    inside = labels.foreground(final)
+    voxels = np.bincount(final[inside], minlength=labels.channels)[1:]
+    overlap = np.bincount(final[inside], certainty.numpy()[inside], labels.channels)[1:]
+    shared = (2 * overlap - _surface_error(final, prepared, len(labels.classes))).clip(0)
+    as_stored = prepared.grid.from_canonical
+    return Segmentation(
+        prepared,
+        label=as_stored(labels.decode(final)),
+        certainty=as_stored(certainty.numpy()),
+        probabilities=[as_stored(channel) for channel in kept.numpy()],
+        voxels=voxels,
+        expected_dice=shared / np.maximum(voxels + mass.numpy(), 1),
     )
-    shared = (2 * overlap - _slipped(final, prepared, classes)).clip(0)
-    return Segmentation(prepared, label, sureness, maps, voxels, shared / np.maximum(voxels + mass.numpy(), 1))
 
 
-def _slipped(indices: np.ndarray, prepared: Prepared, classes: int) -> np.ndarray:
-    """Per class: the voxels that its surface sweeps in moving by SLIP, on the network's grid or a coarser scan's."""
+def _surface_error(indices: np.ndarray, prepared: Prepared, classes: int) -> np.ndarray:
+    """Per class: the voxels that its surface sweeps in moving by SURFACE_ERROR.
+
+    That distance is on the network's grid, or on the scan's if it is coarser.
+    """
     steps = np.maximum([side.stop - side.start for side in prepared.box] / np.array(prepared.image.shape[1:]), 1)
-    boxes = enumerate(ndimage.find_objects(indices, classes - 1), 1)
-    return SLIP * np.array([count_faces(indices[box] == index) @ steps if box else 0 for index, box in boxes])
+    boxes = enumerate(ndimage.find_objects(indices, classes), 1)
+    return SURFACE_ERROR * np.array([count_faces(indices[box] == index) @ steps if box else 0 for index, box in boxes])
 
 
 class Segmenter:
     """Models may differ in spacing, patch and network. Their probabilities are averaged on the scan's grid."""
 
     def __init__(self, models: Sequence[Model]) -> None:
-        self.models, first = models, models[0]
-        self.classes = first.preprocessor.classes
+        first = models[0]
+        self.models = models
+        self.labels = first.preprocessor.labels
+        self.classes = self.labels.classes
         for model in models[1:]:
             ours, theirs = (
-                {"label values": list(p.classes.values()), "geometry": p.geometry}
+                {"label values": list(p.labels.classes.values()), "geometry": p.geometry}
                 for p in (first.preprocessor, model.preprocessor)
             )
             if differing := [
@@ -97,7 +113,7 @@ class Segmenter:
     def __call__(self, case: Case, keep_probabilities: bool = False) -> Segmentation:
         scan = case.read_image()
         if keep_probabilities:
-            check_size((len(self.classes) + 1, *scan.shape), f"the probability maps of {case.image[0]}")
+            check_size((self.labels.channels, *scan.shape), f"the probability maps of {case.image[0]}")
         inputs = [model.preprocessor(case, scan=scan) for model in self.models]
         del scan
         axis = int(np.argmax(inputs[0].image.shape[1:]))

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import api
 from ..cohort.folds import make_folds
 from ..config.layering import Config, shipped, training_config
 from ..config.table import SETTINGS
@@ -20,6 +19,7 @@ from ..scoring.metrics import METRICS
 from ..scoring.statistics import case_scores, mean_interval
 from ..tables import markdown_table
 from .reading import find_cases, survey_cases
+from .train import run_training
 
 DEFAULT_ROWS, DEFAULT_SEEDS = ("supervised", "mean-teacher", "bcp", "dcp"), (0, 1, 2)
 _TITLES = {"dice": "Dice (%)", "jaccard": "Jaccard (%)", "hd95": "HD95", "asd": "ASD"}
@@ -99,7 +99,8 @@ def run_comparison(methods: str | None, table: str | None, seeds: str | None, se
         for row, recipe in recipes.items():
             print(f"\n== {row}, seed {seed} ==")
             run = out / re.sub(r"[^\w+=.-]|^\.", "_", row) / f"seed-{seed}"
-            folders[row].append(api.train(**recipe | shared | {"seed": seed, "output_dir": run}) / use)
+            run_training(*training_config(recipe | shared | {"seed": seed, "output_dir": run}))
+            folders[row].append(run / use)
     shutil.rmtree(out / ".cache", ignore_errors=True)
     write_table(folders, out)
 

@@ -4,13 +4,13 @@ import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .. import api
 from ..cohort.layouts import find_cohort
 from ..config.layering import Config, training_config
 from ..errors import InputError, unknown
 from ..files import write_json
 from ..report.pictures import Overlay, draw_sheet
 from .phantoms import write_phantoms
+from .train import run_training
 
 TASK = "Task04_Hippocampus"
 MINUTES = 1.5
@@ -29,7 +29,8 @@ def run_demo(out: str, data: str, source: str | None, settings: Config) -> None:
     folder = training_config(settings | {"output_dir": out})[0]["output_dir"]
     print(TITLES[data])
     datalist = _phantoms(folder / data) if data == "phantoms" else _hippocampus(folder, source)
-    run = api.train(**settings | budget, dataset_dir=datalist, output_dir=folder / "run")
+    places = {"dataset_dir": datalist, "output_dir": folder / "run"}
+    run = run_training(*training_config(settings | budget | places))
     cases = find_cohort(datalist).test[:12]
     panels = (Overlay.of(case, run / "test" / "predictions" / case.output).panel() for case in cases)
     draw_sheet(panels, folder / "overlay.png", f"{TITLES[data]}\nTint: prediction. Line: reference.")

@@ -1,1 +1,1 @@
-"""The method as tensor functions and small objects. Nothing here imports an engine or reads a file."""
+"""The training methods, and the parts that they share. Nothing here imports an engine."""

@@ -7,7 +7,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-IGNORED, REAL, PSEUDO = 0, 1, 2
+from ..pipeline.augment import Warp
+
+IGNORED, REAL, PSEUDO = range(3)
 
 
 @dataclass(frozen=True)
@@ -51,3 +53,15 @@ def paste(outer: Batch, inner: Batch, mask: Tensor) -> Batch:
 def swap(a: Batch, b: Batch, mask: Tensor) -> tuple[Batch, Batch]:
     """`a` and `b` after exchanging the region where `mask` is false."""
     return paste(a, b, mask), paste(b, a, mask)
+
+
+def warped(batch: Batch, warp: Warp) -> Batch:
+    """Warp crops that have no margin, with their targets. Voxels that come from outside are ignored."""
+    if not warp.probability:
+        return batch
+    channels = batch.image.shape[1]
+    smooth = batch.image if batch.soft is None else torch.cat([batch.image, batch.soft], 1)
+    smooth, maps = warp(smooth, torch.cat([batch.label, batch.source], 1))
+    assert maps is not None
+    soft = None if batch.soft is None else smooth[:, channels:]
+    return Batch(smooth[:, :channels], maps[:, :1], maps[:, 1:], soft)

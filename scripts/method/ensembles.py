@@ -8,8 +8,11 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from ..labels.scheme import LabelScheme
 from .batch import PSEUDO, Batch
 from .loss import ramp_up
+
+FIRST_ENTROPY_LIMIT = 0.75  # where UA-MT's paper starts its limit, as a share of the largest possible entropy
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,12 @@ class Votes:
     ask_student: Callable[[Tensor], Tensor]
     ask_teachers: Callable[[Tensor], list[Tensor]]
     rng: Generator
+    labels: LabelScheme
+
+    @property
+    def pair(self) -> tuple[Tensor, Tensor]:
+        """Both teachers' probabilities. A single teacher's count twice."""
+        return self.probabilities[0], self.probabilities[-1]
 
     def answer(self, label: Tensor, trusted: Tensor | None = None) -> Batch:
         """The crops with `label` as pseudo-label, ignored wherever `trusted` is false."""
@@ -35,26 +44,23 @@ class Votes:
 Ensemble = Callable[[Votes], Batch]
 
 
-def most_likely(probabilities: Tensor) -> Tensor:
-    return probabilities.max(1, keepdim=True).indices  # on a CPU, many times faster than `argmax`
-
-
 def entropy(probabilities: Tensor) -> Tensor:
     return -torch.xlogy(probabilities, probabilities).sum(1, keepdim=True)
 
 
-def selective_label(first: Tensor, second: Tensor, loose: Tensor | bool) -> Tensor:
+def selective_label(votes: Votes, loose: Tensor | bool) -> Tensor:
     """The mean's most likely class; unless `loose`, only where both teachers see some foreground."""
-    both = (first[:, :1] < 0.5) & (second[:, :1] < 0.5)
-    return most_likely(first + second) * (both | loose)
+    first, second = votes.pair
+    both = votes.labels.favours_foreground(first) & votes.labels.favours_foreground(second)
+    return votes.labels.most_likely(first + second) * (both | loose)
 
 
 class StagedSelective:
     """SSE: the loose rule for hard samples and the strict rule for easy ones."""
 
     def __call__(self, votes: Votes) -> Batch:
-        first, second = votes.probabilities[0], votes.probabilities[-1]
-        return votes.answer(selective_label(first, second, votes.hard.view(-1, *[1] * (first.ndim - 1))))
+        hard = votes.hard.view(-1, *[1] * (votes.images.ndim - 1))
+        return votes.answer(selective_label(votes, loose=hard))
 
 
 @dataclass
@@ -64,14 +70,14 @@ class FixedRule:
     loose: bool
 
     def __call__(self, votes: Votes) -> Batch:
-        return votes.answer(selective_label(votes.probabilities[0], votes.probabilities[-1], self.loose))
+        return votes.answer(selective_label(votes, self.loose))
 
 
 class PathTeacher:
     """The teacher of this step's path labels alone."""
 
     def __call__(self, votes: Votes) -> Batch:
-        return votes.answer(most_likely(votes.probabilities[votes.path % len(votes.probabilities)]))
+        return votes.answer(votes.labels.most_likely(votes.probabilities[votes.path % len(votes.probabilities)]))
 
 
 @dataclass
@@ -81,11 +87,13 @@ class ConflictCombating:
     confidence: float = 0.8
 
     def __call__(self, votes: Votes) -> Batch:
-        first, second = votes.probabilities[0], votes.probabilities[-1]
+        first, second = votes.pair
         weight_1, weight_2 = (torch.exp(-entropy(p) / math.log(2)) for p in (first, second))
-        confidence, label = ((weight_1 * first + weight_2 * second) / (weight_1 + weight_2)).max(1, keepdim=True)
-        own_confidence, own_label = votes.ask_student(votes.images).max(1, keepdim=True)
-        overruled = (most_likely(first) != most_likely(second)) & (own_confidence > confidence)
+        mean = (weight_1 * first + weight_2 * second) / (weight_1 + weight_2)
+        confidence, label = votes.labels.decide(mean)
+        own_confidence, own_label = votes.labels.decide(votes.ask_student(votes.images))
+        conflict = votes.labels.most_likely(first) != votes.labels.most_likely(second)
+        overruled = conflict & (own_confidence > confidence)
         trusted = torch.where(overruled, own_confidence, confidence) >= self.confidence
         return votes.answer(torch.where(overruled, own_label, label), trusted)
 
@@ -94,7 +102,7 @@ class SoftTargets:
     """Mean Teacher: the teacher's probabilities are the target."""
 
     def __call__(self, votes: Votes) -> Batch:
-        return replace(votes.answer(most_likely(votes.probabilities[0])), soft=votes.probabilities[0])
+        return replace(votes.answer(votes.labels.most_likely(votes.probabilities[0])), soft=votes.probabilities[0])
 
 
 @dataclass
@@ -106,8 +114,9 @@ class CertainSoftTargets:
     def __call__(self, votes: Votes) -> Batch:
         target = votes.probabilities[0]
         mean = torch.stack([votes.ask_teachers(votes.images)[0] for _ in range(self.passes)]).mean(0)
-        limit = (0.75 + 0.25 * ramp_up(votes.progress)) * math.log(target.shape[1])
-        return replace(votes.answer(most_likely(target), entropy(mean) < limit), soft=target)
+        share = FIRST_ENTROPY_LIMIT + (1 - FIRST_ENTROPY_LIMIT) * ramp_up(votes.progress)
+        limit = share * math.log(votes.labels.channels)
+        return replace(votes.answer(votes.labels.most_likely(target), entropy(mean) < limit), soft=target)
 
 
 @dataclass
@@ -119,4 +128,4 @@ class DecoupledMixup:
     def __call__(self, votes: Votes) -> Batch:
         share = votes.rng.beta(self.alpha, self.alpha)
         blend = votes.ask_teachers(torch.lerp(votes.images, votes.labeled.image, share))[0]
-        return votes.answer(most_likely(blend - share * votes.ask_student(votes.labeled.image)))
+        return votes.answer(votes.labels.most_likely(blend - share * votes.ask_student(votes.labeled.image)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -40,13 +41,22 @@ class Threshold(nn.Module):
 
 
 class PseudoLabeler(nn.Module):
-    """Asks the teachers, applies the ensemble, and keeps the largest piece of the `one_piece` classes."""
+    """Asks the teachers, applies the ensemble, and keeps the largest piece of some classes.
+
+    Args:
+        teachers: give the class probabilities.
+        ensemble: turns those into pseudo-labels.
+        threshold: the disagreement above which a sample is hard. None follows its running median.
+        one_piece: the class indices of which only the largest piece is kept.
+    """
 
     def __init__(
         self, teachers: Teachers, ensemble: Ensemble, threshold: float | None = None, one_piece: Sequence[int] = ()
     ) -> None:
         super().__init__()
-        self.teachers, self.ensemble, self.one_piece = teachers, ensemble, one_piece
+        self.teachers = teachers
+        self.ensemble = ensemble
+        self.one_piece = one_piece
         self.threshold = Threshold(threshold)
 
     @torch.no_grad()
@@ -57,11 +67,18 @@ class PseudoLabeler(nn.Module):
         probabilities = self.teachers.predict(images)
         distance = disagreement(probabilities[0], probabilities[-1])
         hard = self.threshold(distance)
-
-        def ask_student(x: Tensor) -> Tensor:
-            return self.teachers.run(student, x).softmax(1)
-
-        votes = Votes(images, probabilities, hard, path, progress, labeled, ask_student, self.teachers.predict, rng)
+        votes = Votes(
+            images=images,
+            probabilities=probabilities,
+            hard=hard,
+            path=path,
+            progress=progress,
+            labeled=labeled,
+            ask_student=partial(self._ask_student, student),
+            ask_teachers=self.teachers.predict,
+            rng=rng,
+            labels=self.teachers.labels,
+        )
         batch = self.ensemble(votes)
         if self.one_piece and batch.soft is None:
             pieces = [keep_largest(label, self.one_piece) for label in batch.label[:, 0].cpu().numpy()]
@@ -71,3 +88,11 @@ class PseudoLabeler(nn.Module):
             "hard_share": hard.float().mean(),
             "threshold": self.threshold.value,
         }
+
+    def _ask_student(self, student: nn.Module, images: Tensor) -> Tensor:
+        """The student's probabilities. It is in train mode, so its norms' statistics are put back afterwards."""
+        statistics = [buffer.clone() for buffer in student.buffers()]
+        logits = self.teachers.run(student, images)
+        for buffer, before in zip(student.buffers(), statistics, strict=True):
+            buffer.copy_(before)
+        return self.teachers.labels.activate(logits)

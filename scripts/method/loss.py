@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..labels.scheme import LabelScheme
 from .batch import PSEUDO, REAL, Batch
 
-SMOOTHING = 1e-5
+SMOOTHING = 1e-5  # makes Dice 1, not undefined, for a class that is neither there nor predicted
 
 
 def ramp_up(progress: float) -> float:
@@ -20,10 +21,13 @@ def ramp_up(progress: float) -> float:
 class DiceCrossEntropy:
     """`Lseg`, (Dice + cross-entropy) / 2, within regions. An empty region costs nothing.
 
-    Dice is taken per sample and class, background included, unless `pooled` over the samples.
-    `squared` squares the terms of its denominator.
+    Args:
+        labels: gives the activation and the targets. Dice is taken for each class and for the background.
+        squared: square the terms of Dice's denominator.
+        pooled: take Dice over all samples together, and not for each.
     """
 
+    labels: LabelScheme
     squared: bool = False
     pooled: bool = False
 
@@ -33,10 +37,9 @@ class DiceCrossEntropy:
         def planes(x: Tensor) -> Tensor:
             return x.reshape(*x.shape[:3], -1).transpose(1, 2).contiguous()  # (sample, plane, channel, voxel)
 
-        logs = planes(logits).log_softmax(2)
+        logs = self.labels.log_activate(planes(logits), axis=2)
         probabilities = logs.exp()
-        classes = torch.arange(logs.shape[2], dtype=label.dtype, device=label.device)
-        truth = (planes(label) == classes[:, None]).to(logs.dtype)
+        truth = self.labels.one_hot(planes(label), axis=2).to(logs.dtype)
         masks = planes(torch.cat(regions, 1)).to(logs.dtype)
 
         def total(x: Tensor) -> Tensor:
@@ -77,8 +80,9 @@ class ConsistencyLoss:
     def __call__(self, logits: Tensor, batch: Batch, progress: float) -> Tensor:
         if batch.soft is None:
             raise ValueError("ConsistencyLoss needs an ensemble with soft targets, and the SideBySide mixer.")
-        (labeled, unlabeled), (on_labeled, on_unlabeled) = batch.halves(), logits.chunk(2)
+        labeled, unlabeled = batch.halves()
+        on_labeled, on_unlabeled = logits.chunk(2)
         trusted = unlabeled.source == PSEUDO
-        distance = (on_unlabeled.softmax(1) - batch.soft).square().mean(1, keepdim=True)
+        distance = (self.segmentation.labels.activate(on_unlabeled) - batch.soft).square().mean(1, keepdim=True)
         consistency = (distance * trusted).sum() / trusted.sum().clamp(min=1)
         return self.segmentation.supervised(on_labeled, labeled) + self.weight * ramp_up(progress) * consistency

@@ -28,7 +28,8 @@ class CopyPaste:
     def __call__(self, labeled: Batch, rng: Generator) -> Batch:
         if self.mask is None:
             return labeled
-        (a, b), mask = labeled.halves(), self.mask(labeled.image, rng)
+        a, b = labeled.halves()
+        mask = self.mask(labeled.image, rng)
         return join(*swap(a, b, mask)) if self.both_ways else paste(a, b, mask)
 
 
@@ -44,7 +45,8 @@ class DoubleCopyPaste:
     flag_first: bool = True
 
     def __call__(self, labeled: Batch, unlabeled: Batch, path: int, rng: Generator) -> Batch:
-        (la, lb), (ua, ub) = labeled.halves(), unlabeled.halves()
+        la, lb = labeled.halves()  # the paper's names: labelled or unlabelled, of group a or b
+        ua, ub = unlabeled.halves()
         if self.first is not None:
             mask = self.first(labeled.image, rng)
             if path == A:

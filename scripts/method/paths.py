@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 from numpy.random import default_rng
 
-A, B = 0, 1
+A, B = range(2)
+PATH_NAMES = ("A", "B")
 _STREAM = 1  # keeps these draws apart from the step's others
 
 
 @dataclass
 class RandomPath:
+    """Either path, with equal chance."""
+
     seed: int
 
     def __call__(self, step: int) -> int:
@@ -19,10 +22,12 @@ class RandomPath:
 
 @dataclass
 class FixedPath:
+    """Always `path`, which is "A" or "B"."""
+
     path: str
 
     def __call__(self, step: int) -> int:
-        return {"A": A, "B": B}[self.path]
+        return PATH_NAMES.index(self.path)
 
 
 class ForcedSwitching:

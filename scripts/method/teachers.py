@@ -1,19 +1,23 @@
 """Teachers: exponential moving averages of the student."""
 
-from collections.abc import Callable
 from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
 
-Forward = Callable[[nn.Module, Tensor], Tensor]
+from ..labels.scheme import LabelScheme
+from .base import Forward
 
 
 class Teachers(nn.Module):
     """One teacher or two.
 
     Args:
+        student: the network that they copy.
         forward: runs a network on images and returns float32 logits.
+        labels: turns logits into probabilities.
+        count: 1 or 2.
+        decay: how much of itself a teacher keeps at each update.
         concurrent: move every teacher at each step, not only the path's.
         average_buffers: in train mode too, average the norms' running statistics as well as the parameters.
         warm_up: use a plain mean of the students so far until `decay` is the shorter memory.
@@ -25,6 +29,7 @@ class Teachers(nn.Module):
         self,
         student: nn.Module,
         forward: Forward,
+        labels: LabelScheme,
         count: int = 2,
         decay: float = 0.99,
         concurrent: bool = False,
@@ -35,8 +40,13 @@ class Teachers(nn.Module):
     ) -> None:
         super().__init__()
         self.networks = nn.ModuleList(deepcopy(student).requires_grad_(False).train(train_mode) for _ in range(count))
-        self.run, self.decay, self.concurrent = forward, decay, concurrent
-        self.average_buffers, self.warm_up, self.noise = average_buffers or not train_mode, warm_up, noise
+        self.run = forward
+        self.labels = labels
+        self.decay = decay
+        self.concurrent = concurrent
+        self.average_buffers = average_buffers or not train_mode
+        self.warm_up = warm_up
+        self.noise = noise
 
     def start_from(self, student: nn.Module) -> None:
         for teacher in self.networks:
@@ -47,7 +57,7 @@ class Teachers(nn.Module):
         """Each teacher's class probabilities."""
         if self.noise:
             images = images + self.noise * torch.randn_like(images).clamp_(-2, 2)
-        return [self.run(teacher, images).softmax(1) for teacher in self.networks]
+        return [self.labels.activate(self.run(teacher, images)) for teacher in self.networks]
 
     @torch.no_grad()
     def update(self, student: nn.Module, path: int, step: int) -> None:

@@ -1,12 +1,13 @@
-"""What earlier releases stored, in today's form. Nothing is rewritten on disk."""
+"""The formats of stored runs and checkpoints. `config.migrations` brings their configs up to date."""
 
 from pathlib import Path
 from typing import Any
 
-from ..config.layering import Config, shipped
+from ..config.layering import Config
+from ..config.migrations import current_overrides
 from ..errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 
 
 def check_format(found: Any, path: Path) -> None:
@@ -17,13 +18,4 @@ def check_format(found: Any, path: Path) -> None:
 def current_settings(record: dict[str, Any], given: Config) -> Config:
     """The settings of a run, to compare with `given`. Format 1 never chose its model on the validation list."""
     unchanged = record["format"] == 1 and given.get("validations") == 0
-    return dict(record["settings"] | ({"validations": 0} if unchanged else {}))
-
-
-def current_inference(config: Config) -> Config:
-    """Format 1 called the preprocessor `preprocessing`, and had no transforms for MONAI Label and Deploy."""
-    if "preprocessor" in config:
-        return config
-    wiring = ("device", "preprocessing", "dataset", "inferer", "postprocessing", "evaluator")
-    kept = {name: value for name, value in config.items() if name not in wiring}
-    return shipped("inference") | kept | {"preprocessor": config["preprocessing"]}
+    return current_overrides(record["settings"]) | ({"validations": 0} if unchanged else {})

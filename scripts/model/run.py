@@ -16,12 +16,23 @@ from ..cohort.layouts import find_cohort
 from ..cohort.naming import RUN_RECORD
 from ..cohort.summary import cohort_table
 from ..cohort.survey import Survey
-from ..config.layering import Config, closure, override, read_yaml, shipped, to_yaml, with_defaults, write_yaml
+from ..config.layering import (
+    Config,
+    as_stored,
+    closure,
+    lookup,
+    override,
+    shipped,
+    stored_config,
+    to_yaml,
+    with_defaults,
+    write_yaml,
+)
 from ..config.table import HOUSEKEEPING, SETTINGS
 from ..errors import InputError
 from ..files import read_json, write_json, write_text
 from ..planning import Plan
-from .migrations import FORMAT, check_format, current_inference, current_settings
+from .migrations import FORMAT, check_format, current_settings
 
 CROSS_VALIDATION, PREVIEW = "cross-validation", "preview"
 _OURS = (
@@ -34,10 +45,16 @@ class RunFolder:
     """An exported bundle has the same `models` and `configs/inference.yaml`, and none of the rest."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.record_file = path, path / RUN_RECORD
-        self.checkpoint, self.model, self.cache = (path / "checkpoint.pt", path / "models" / "model.pt", path / "cache")
-        self.last, self.profile = self.model.with_name("last.pt"), self.model.with_name("cohort.json")
-        self.report, self.datalist = path / "report.html", path / "datalist.json"
+        self.path = path
+        self.record_file = path / RUN_RECORD
+        self.datalist = path / "datalist.json"
+        self.train_config = path / "configs" / "train.yaml"
+        self.checkpoint = path / "checkpoint.pt"
+        self.cache = path / "cache"
+        self.model = path / "models" / "model.pt"
+        self.last = path / "models" / "last.pt"
+        self.profile = path / "models" / "cohort.json"
+        self.report = path / "report.html"
 
     def fold(self, number: int, count: int) -> Path:
         return self.path / "folds" / f"{number}-of-{count}"
@@ -74,18 +91,26 @@ class RunFolder:
         """Whether the folder holds any training that a fresh start would lose."""
         return self.record_file.exists() and (self.checkpoint.exists() or self.model.exists())
 
-    def check_settings(self, given: Config) -> None:
-        """Refuse a folder with other people's files, or with a run that was begun with other settings."""
+    def check_settings(self, given: Config, config: Config) -> None:
+        """Refuse a folder with other people's files, or with a run that was begun with other settings.
+
+        `given` is how `config` differs from the defaults.
+        """
         if self.record_file.exists():
             before = current_settings(self.record(), given)
             if self.begun:
                 self._refuse(
                     f"{name} was {before.get(name, 'not given')}, but is now {given.get(name, 'not given')}"
                     for name in before | given
-                    if before.get(name, ...) != given.get(name, ...)
+                    if before.get(name, ...) != given.get(name, ...) and not self._has_same_value(name, config)
                 )
         elif self.path.is_file() or any((self.path / name).exists() for name in _OURS):
             raise InputError(f"{self.path}: is not a run, and has files that one would overwrite. Choose a new folder.")
+
+    def _has_same_value(self, name: str, config: Config) -> bool:
+        """A repeated command has, even if the default that it was measured against has changed since."""
+        saved = lookup(stored_config(self.train_config), name)
+        return saved is not ... and as_stored(saved) == as_stored(lookup(config, name))
 
     def check_cases(self, survey: Survey) -> None:
         def differences(use: str, before: list[list[str]], now: list[list[str]]) -> Iterator[str]:
@@ -137,7 +162,7 @@ class RunFolder:
         }
         write_json(self.record_file, record)
         write_json(self.datalist, survey.cohort.datalist())
-        write_yaml(self.path / "configs" / "train.yaml", config)
+        write_yaml(self.train_config, config)
         template = shipped("inference")
         own = HOUSEKEEPING | {"run", "precision", "preprocessing"}
         inference = template | {name: config[name] for name in (template.keys() & config.keys()) - own}
@@ -147,9 +172,13 @@ class RunFolder:
         write_text(self.path / "configs" / "plan.yaml", "\n".join(entries))
 
     def saved_config(self, config: Config) -> Config:
-        """The config that the run began with, with the housekeeping of `config` and any id newer than the run."""
-        saved = read_yaml(self.path / "configs" / "train.yaml")
-        return override(config | saved | {name: config[name] for name in HOUSEKEEPING}, {})
+        """The config that the run began with, with the housekeeping of `config` and any setting newer than the run.
+
+        No object comes from `config`, so the run keeps its own parts whatever the shipped ones have become.
+        """
+        settings = {name: value for name, value in config.items() if name in SETTINGS}
+        housekeeping = {name: value for name, value in settings.items() if name in HOUSEKEEPING}
+        return override(settings | stored_config(self.train_config) | housekeeping, {})
 
     def update_record(self, **fields: Any) -> None:
         write_json(self.record_file, self.record() | fields)
@@ -181,5 +210,5 @@ def model_config(overrides: Config) -> Config:
             raise InputError(f"{root}: this run has not finished. Repeat its training command to resume it.")
     elif not run.model.exists():
         raise InputError(f"{root}: has no models/model.pt. Give a run or an exported bundle as the model.")
-    config = with_defaults(current_inference(read_yaml(root / "configs" / "inference.yaml")), "predict")
+    config = with_defaults(stored_config(root / "configs" / "inference.yaml"), "predict")
     return override(config, overrides | {"bundle_root": root})

@@ -1,26 +1,18 @@
-"""Faster CPU kernels for the norm and dropout layers of any network. The arithmetic is unchanged.
+"""Faster norm and dropout layers for any network on a CPU. They compute what PyTorch's do; see `cpu_kernels`."""
 
-In channels-last layout PyTorch vectorises these layers along the channels, and 16 or 32 channels
-are too few to fill a vector loop. Viewing the same memory as longer rows, each holding several
-voxels, makes them several times faster.
-"""
-
-import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd.graph import saved_tensors_hooks
 from torch.nn import functional as F
+from torch.nn.modules.batchnorm import _BatchNorm
 
-ROW_LENGTH = 256
-RECOMPUTED_VALUES = 2**23  # for smaller tensors, the memory is not worth the time
-Leak = float | None  # the negative slope of a ReLU that is fused with a norm, if one is
+from .cpu_kernels import Leak, as_rows, by_statistics, from_rows, rectify
+
 _CONVOLUTIONS = nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d
-_BATCH_NORMS, _INSTANCE_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d), (nn.InstanceNorm2d, nn.InstanceNorm3d)
+_BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d)
+_INSTANCE_NORMS = (nn.InstanceNorm2d, nn.InstanceNorm3d)
 
 
 def normalised_convolutions(network: nn.Module) -> list[tuple[Any, int]]:
@@ -34,170 +26,97 @@ def normalised_convolutions(network: nn.Module) -> list[tuple[Any, int]]:
     ]
 
 
-def use_cpu_layers(network: nn.Module) -> None:
-    """Reroute the layers' `forward` in place. Parameters, buffers and their names stay as they are."""
-    for module in network.modules():
-        if type(module) in (nn.Dropout, nn.Dropout2d, nn.Dropout3d):
-            module.forward = partial(_dropout if type(module) is nn.Dropout else _channel_dropout, module)
-        elif (kernel := _norm_kernel(module)) and "forward" not in vars(module):
-            module.forward = partial(kernel, module, None)
+def with_cpu_layers(network: nn.Module) -> nn.Module:
+    """`network`, with this file's layers in place of PyTorch's. Parameters, buffers and their names stay."""
     for layers, index in normalised_convolutions(network):
         norm, *after = list(layers)[index + 1 : index + 3]
-        if (kernel := _norm_kernel(norm)) and after and type(after[0]) in (nn.ReLU, nn.LeakyReLU):
-            leak = getattr(after[0], "negative_slope", 0.0)
-            norm.forward, layers[index + 2] = partial(kernel, norm, leak), nn.Identity()
+        if after and type(after[0]) in (nn.ReLU, nn.LeakyReLU):
+            fused = _fast_norm(norm, leak=getattr(after[0], "negative_slope", 0.0))
+            if fused is not None:
+                layers[index + 1] = fused
+                layers[index + 2] = nn.Identity()
+    for name, layer in list(network.named_modules(remove_duplicate=False)):
+        fast = _fast_dropout(layer) or _fast_norm(layer, leak=None)
+        if fast is not None:
+            if layer is network:
+                return fast
+            network.set_submodule(name, fast)
+    return network
 
 
-def _norm_kernel(layer: Any) -> Callable[[Any, Leak, Tensor], Tensor] | None:
+def _fast_norm(layer: Any, leak: Leak) -> nn.Module | None:
     if type(layer) in _BATCH_NORMS and layer.affine and layer.track_running_stats and layer.momentum:
-        return _batch_norm
-    return _instance_norm if type(layer) in _INSTANCE_NORMS and not layer.track_running_stats else None
+        return FastBatchNorm(layer, leak)
+    if type(layer) in _INSTANCE_NORMS and not layer.track_running_stats:
+        return FastInstanceNorm(layer, leak)
+    return None
 
 
-def _rows(x: Tensor) -> tuple[Tensor, int]:
-    """`x` as (sample, row, voxels per row * channels), and the number of voxels per row."""
-    voxels = math.gcd(math.prod(x.shape[2:]), max(1, ROW_LENGTH // x.shape[1]))
-    return x.movedim(1, -1).contiguous().view(len(x), -1, voxels * x.shape[1]), voxels
+def _fast_dropout(layer: Any) -> nn.Module | None:
+    kinds = {nn.Dropout: FastDropout, nn.Dropout2d: FastChannelDropout, nn.Dropout3d: FastChannelDropout}
+    return kinds[type(layer)](layer.p).train(layer.training) if type(layer) in kinds else None
 
 
-def _restore(rows: Tensor, like: Tensor) -> Tensor:
-    return rows.view(len(like), *like.shape[2:], like.shape[1]).movedim(-1, 1)
+class FastBatchNorm(_BatchNorm):
+    """Takes over the parameters and statistics of `layer`. With a `leak`, it is the ReLU that follows too."""
+
+    def __init__(self, layer: _BatchNorm, leak: Leak) -> None:
+        super().__init__(layer.num_features, layer.eps, layer.momentum)
+        for name, tensor in layer.state_dict(keep_vars=True).items():
+            setattr(self, name, tensor)
+        self.leak = leak
+        self.train(layer.training)
+
+    def forward(self: Any, x: Tensor) -> Tensor:
+        if not self.training:
+            rows, voxels = as_rows(x)
+            tensors = (self.running_mean, self.running_var, self.weight, self.bias)
+            mean, variance, weight, bias = (tensor.repeat(voxels) for tensor in tensors)
+            out = F.batch_norm(rows.flatten(0, 1), mean, variance, weight, bias, eps=self.eps)
+            return from_rows(rectify(out, self.leak), x)
+        out, mean, variance = by_statistics(x, self.weight, self.bias, 1, self.eps, self.leak)
+        count = x.numel() // x.shape[1]
+        self.running_mean.lerp_(mean[0], self.momentum)
+        self.running_var.lerp_(variance[0] * (count / max(count - 1, 1)), self.momentum)
+        self.num_batches_tracked += 1
+        return out
 
 
-def _affine(rows: Tensor, scale: Tensor, shift: Tensor, out: Tensor) -> Tensor:
-    """`rows * scale + shift` per channel, computed in float32 whatever the rows' type."""
-    zero, unused, voxels = scale.new_zeros(rows.shape[1]), scale.new_empty(0), rows.shape[1] // len(scale)
-    weights = scale.repeat(voxels), shift.repeat(voxels)
-    return torch.native_batch_norm(rows, *weights, zero, zero + 1, False, 0, 0, out=(out, unused, unused))[0]
+class FastInstanceNorm(nn.Module):
+    """Takes over the parameters of `layer`, if it has any. With a `leak`, it is the ReLU that follows too."""
+
+    def __init__(self, layer: Any, leak: Leak) -> None:
+        super().__init__()
+        self.weight = layer.weight
+        self.bias = layer.bias
+        self.eps = layer.eps
+        self.leak = leak
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = torch.ones(x.shape[1]) if self.weight is None else self.weight
+        bias = torch.zeros(x.shape[1]) if self.bias is None else self.bias
+        return by_statistics(x, weight, bias, len(x), self.eps, self.leak)[0]
 
 
-def _rectify(x: Tensor, leak: Leak) -> Tensor:
-    return x if leak is None else F.leaky_relu_(x, leak) if leak else x.relu_()
+class FastChannelDropout(nn.Dropout):
+    """Drops whole channels, in 2D or 3D."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or self.p == 0:
+            return x
+        rows, voxels = as_rows(x)
+        kept = F.dropout(x.new_ones(len(x), 1, x.shape[1]), self.p)
+        return from_rows(rows * kept.repeat(1, 1, voxels), x)
 
 
-def _normalise(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, leak: Leak, in_place: bool) -> Any:
-    """The result; and as tensors with one entry per group, the input's rows, its means and its variances."""
-    rows, voxels = _rows(x)
-    rows = rows.view(groups, -1, rows.shape[2])
-    out = rows if in_place else torch.empty_like(rows)
-    means, variances = weight.new_empty(groups, len(weight)), weight.new_empty(groups, len(weight))
-    spare = weight.new_zeros(rows.shape[2])  # its type makes the statistics float32
-    for part, result, mean, variance in zip(rows, out, means, variances, strict=True):
-        centres, spreads = (s.view(voxels, -1) for s in torch.batch_norm_update_stats(part, spare, spare, 0))
-        mean.copy_(centres.mean(0))
-        variance.copy_((spreads + (centres - mean).square()).mean(0))
-        scale = weight * (variance + eps).rsqrt()
-        _affine(part, scale, bias - mean * scale, result)
-    return _restore(_rectify(out, leak), x), rows, means, variances
-
-
-class _Normalise(torch.autograd.Function):
-    """Normalise each of `groups` equal parts of the batch by its own per-channel statistics.
-
-    With a `leak`, the input is a convolution's output that nothing else reads. The ReLU's mask is then
-    worked out again in the backward pass and the input's memory takes its gradient, so that fewer
-    activations are kept.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, leak: Leak) -> Any:
-        out, rows, means, variances = _normalise(x, weight, bias, groups, eps, leak, in_place=False)
-        ctx.leak = leak
-        ctx.save_for_backward(rows, weight, bias, means, (variances + eps).rsqrt())
-        ctx.mark_non_differentiable(means, variances)
-        return out.detach(), means, variances  # not a view, so that the next layer may work in place
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Any:
-        rows, weight, bias, means, inverses = ctx.saved_tensors
-        grad_rows, voxels = _rows(grads[0])
-        out, count = torch.empty_like(rows) if ctx.leak is None else rows, rows.shape[1] * voxels
-        grad_weight, grad_bias = torch.zeros_like(weight), torch.zeros_like(weight)
-        for part, grad, result, mean, inverse in zip(rows, grad_rows.view_as(rows), out, means, inverses, strict=True):
-            scale = weight * inverse
-            if ctx.leak is not None:
-                before = _affine(part, scale, bias - mean * scale, torch.empty_like(part))
-                grad = torch.ops.aten.leaky_relu_backward(grad, before, ctx.leak, False, grad_input=before)
-            wide_weight, *statistics = (t.repeat(voxels) for t in (weight, mean, inverse))
-            sums = torch.ops.aten.native_batch_norm_backward(
-                grad, part, wide_weight, None, None, *statistics, True, 0, [False, True, True]
-            )
-            along, total = (s.view(voxels, -1).sum(0) for s in sums[1:])
-            slope = -along * inverse / count
-            _affine(part, slope, -total / count - mean * slope, result).add_(grad)
-            _affine(result, scale, torch.zeros_like(weight), result)
-            grad_weight += along
-            grad_bias += total
-        return _restore(out, grads[0]), grad_weight, grad_bias, None, None, None
-
-
-def _recompute(x: Tensor, scales: Tensor, shifts: Tensor, leak: Leak) -> Tensor:
-    rows = _rows(x)[0]
-    rows = rows.view(len(scales), -1, rows.shape[2])
-    out = torch.empty_like(rows)
-    for part in zip(rows, scales, shifts, out, strict=True):
-        _affine(*part)
-    return _restore(_rectify(out, leak), x)
-
-
-def recomputing() -> saved_tensors_hooks:
-    """Within this, a large output of a fused norm is not kept for the backward pass, but worked out again."""
-
-    def pack(tensor: Tensor) -> Callable[[], Tensor]:
-        version, recipe = getattr(tensor, "recipe", (None, None))
-        if recipe and version == tensor._version:
-            return recipe
-        kept = tensor.detach()
-        return lambda: kept
-
-    return saved_tensors_hooks(pack, lambda recipe: recipe())
-
-
-def _by_statistics(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, leak: Leak) -> Any:
-    if torch.is_grad_enabled():
-        out, means, variances = _Normalise.apply(x, weight, bias, groups, eps, leak)
-        if leak is not None and x.numel() >= RECOMPUTED_VALUES:
-            scales = weight.detach() * (variances + eps).rsqrt()
-            out.recipe = out._version, partial(_recompute, x.detach(), scales, bias.detach() - means * scales, leak)
-        return out, means, variances
-    out, _, means, variances = _normalise(x, weight, bias, groups, eps, leak, in_place=leak is not None)
-    return out, means, variances
-
-
-def _batch_norm(layer: Any, leak: Leak, x: Tensor) -> Tensor:
-    if not layer.training:
-        rows, voxels = _rows(x)
-        tensors = (layer.running_mean, layer.running_var, layer.weight, layer.bias)
-        mean, variance, weight, bias = (t.repeat(voxels) for t in tensors)
-        out = F.batch_norm(rows.flatten(0, 1), mean, variance, weight, bias, eps=layer.eps)
-        return _restore(_rectify(out, leak), x)
-    out, mean, variance = _by_statistics(x, layer.weight, layer.bias, 1, layer.eps, leak)
-    count = x.numel() // x.shape[1]
-    layer.running_mean.lerp_(mean[0], layer.momentum)
-    layer.running_var.lerp_(variance[0] * (count / max(count - 1, 1)), layer.momentum)
-    layer.num_batches_tracked += 1
-    return out
-
-
-def _instance_norm(layer: Any, leak: Leak, x: Tensor) -> Tensor:
-    weight, bias = (layer.weight, layer.bias) if layer.affine else (torch.ones(x.shape[1]), torch.zeros(x.shape[1]))
-    return _by_statistics(x, weight, bias, len(x), layer.eps, leak)[0]
-
-
-def _channel_dropout(layer: Any, x: Tensor) -> Tensor:
-    if not layer.training or layer.p == 0:
-        return x
-    rows, voxels = _rows(x)
-    kept = F.dropout(x.new_ones(len(x), 1, x.shape[1]), layer.p)
-    return _restore(rows * kept.repeat(1, 1, voxels), x)
-
-
-def _dropout(layer: Any, x: Tensor) -> Tensor:
+class FastDropout(nn.Dropout):
     """Spends 16 random bits a value, where PyTorch draws a float for each on one thread."""
-    if not layer.training or layer.p == 0:
-        return x
-    rows, _ = _rows(x)
-    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(x.numel() // 4 + 1)
-    draws = torch.from_numpy(bits.view(np.int16)[: x.numel()]).view_as(rows)
-    kept = torch.gt(draws, round(layer.p * (2**16 - 1)) - 2**15, out=torch.empty_like(rows))
-    return _restore(rows * kept.div_(1 - layer.p or 1), x)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or self.p == 0:
+            return x
+        rows, _ = as_rows(x)
+        bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(x.numel() // 4 + 1)
+        draws = torch.from_numpy(bits.view(np.int16)[: x.numel()]).view_as(rows)
+        kept = torch.gt(draws, round(self.p * (2**16 - 1)) - 2**15, out=torch.empty_like(rows))
+        return from_rows(rows * kept.div_(1 - self.p or 1), x)

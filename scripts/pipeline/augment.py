@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..io.volume import THICK
-from ..method.batch import Batch
 
 _LINEAR = {2: "bilinear", 3: "trilinear"}
 
@@ -106,18 +105,6 @@ class Warp:
         if label is not None:
             label = F.grid_sample(label.float(), grid, "nearest", align_corners=True).to(label.dtype)
         return F.grid_sample(image, grid, align_corners=True), label
-
-    def of_batch(self, batch: Batch) -> Batch:
-        """Warp crops that have no margin, with their targets. Voxels that come from outside are ignored."""
-        if not self.probability:
-            return batch
-        channels = batch.image.shape[1]
-        smooth = batch.image if batch.soft is None else torch.cat([batch.image, batch.soft], 1)
-        smooth, maps = self(smooth, torch.cat([batch.label, batch.source], 1))
-        assert maps is not None
-        return Batch(
-            smooth[:, :channels], maps[:, :1], maps[:, 1:], None if batch.soft is None else smooth[:, channels:]
-        )
 
 
 @dataclass

@@ -10,11 +10,12 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..cohort.cases import Case, label_values, to_indices
+from ..cohort.cases import Case, label_values
 from ..cohort.measure import finite_sample
 from ..cohort.survey import view
 from ..errors import InputError
 from ..io.volume import Volume, check_size
+from ..labels.scheme import LabelScheme
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Prepared:
 class Preprocessor:
     """The same steps for training and prediction. docs/settings.md describes each field."""
 
-    classes: dict[str, int]
+    labels: LabelScheme
     channels: int
     geometry: str
     assumed_spacing: Sequence[float]
@@ -40,7 +41,6 @@ class Preprocessor:
     slice_axis: int = 2
     slice_size: Sequence[int] | None = None
     use_channels: Sequence[int] | None = None
-    merge_classes: bool = False
     crop_to_nonzero: bool = False
     crop_to_label: Sequence[int] | None = None
     trust_hdf5: bool = False
@@ -62,7 +62,7 @@ class Preprocessor:
             label = replace(case.read_label(scan), affine=grid.affine).canonical().data[0]
         box = tuple(slice(0, n) for n in image.shape)
         if margin and label is not None:
-            box = _box_around(label > 0, np.ceil(margin / scale).astype(int)) or box
+            box = _box_around(self.labels.foreground(label), np.ceil(margin / scale).astype(int)) or box
         elif self.crop_to_nonzero and not ready:
             box = _box_around((image.data != 0).any(0), np.zeros(3, int)) or box
         shape = [max(1, round((span.stop - span.start) * factor)) for span, factor in zip(box, scale, strict=True)]
@@ -78,14 +78,9 @@ class Preprocessor:
         empty = np.broadcast_to(np.uint8(0), (1, *grid.shape))
         return Prepared(torch.stack(channels), indices, replace(scan, data=empty), replace(grid, data=empty), box)
 
-    def indices(self, values: Sequence[int] | str) -> list[int]:
-        """The class indices of these label values, 0 included, or those of "all" the classes."""
-        known = [0, *self.classes.values()]
-        return list(range(1, len(known))) if isinstance(values, str) else sorted(map(known.index, values))
-
     def _resize_label(self, label: np.ndarray, shape: list[int]) -> Tensor:
         """Each voxel takes the class that covers most of it."""
-        indices = to_indices(np.minimum(label, 1) if self.merge_classes else label, list(self.classes.values()))
+        indices = self.labels.encode(label)
         if list(indices.shape) == shape:
             return torch.from_numpy(indices)
         result, most = torch.zeros(shape, dtype=torch.uint8), torch.full(shape, -1.0)

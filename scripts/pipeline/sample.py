@@ -40,7 +40,9 @@ class Sampler(ABC):
     """Crops at random places, and at those that `aim` gives."""
 
     def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
-        self.dataset, self.cropping = dataset, cropping
+        self.dataset = dataset
+        self.cropping = cropping
+        self.labels = dataset.transform.labels
         self.axes = patch_axes(len(cropping.patch_size), cropping.slice_axis)
         self.patch = np.ones(3, int)
         self.patch[self.axes] = cropping.patch_size
@@ -89,7 +91,7 @@ class LabeledSampler(Sampler):
         for index in range(len(self.dataset)):
             label = self.dataset[index][1]
             assert label is not None
-            voxels = np.flatnonzero(label)
+            voxels = np.flatnonzero(self.labels.foreground(label))
             classes = label.ravel()[voxels]
             groups = [voxels[classes == value] for value in np.unique(classes)]
             thinned = [group[:: len(group) // POINTS_PER_CLASS + 1] for group in groups]
@@ -107,65 +109,81 @@ def _pick(groups: Sequence[np.ndarray], rng: Generator) -> np.ndarray | None:
 
 
 class UnlabeledSampler(Sampler):
-    """Aims near the richest foreground that the teachers have found in the scan.
+    """Aims near the richest foreground that the teachers have detected in the scan.
 
-    Until they find any, it aims where the labelled scans have theirs. Crops that are not aimed keep
-    exploring, and a find fades at each visit, so an early mistake is soon replaced.
+    Until they detect any, it aims where the labelled scans have theirs. Crops that are not aimed keep
+    exploring, and a detection fades at each visit, so an early mistake is soon replaced.
+
+    Args:
+        dataset: the unlabelled scans.
+        cropping: what to crop.
+        labeled: knows where the labelled scans have foreground, and how far it extends.
+        one_piece: the class indices that are one piece each.
     """
 
-    FADE = 0.8
+    FADE = 0.8  # what is left of a detection's size after a visit: half of it after three
+    FOLLOW = 0.75  # the share of aimed crops that go to the detection; the rest keep trying the usual places
+    LEAST_CREDIT = 0.2  # of a detection far from the usual places, so that a large one can still win there
+    USUAL_RADIUS = 0.25  # how far the usual places reach, as a share of the scan
 
     def __init__(
         self, dataset: CachedVolumes, cropping: Cropping, labeled: LabeledSampler, one_piece: Sequence[int] = ()
     ) -> None:
         super().__init__(dataset, cropping)
-        self.places, self.classes = labeled.places, len(dataset.transform.classes)
+        self.places = labeled.places
         self.usual = np.reshape([places.mean(0) for places in self.places], (-1, 3))
-        whole = (FOREGROUND if self.classes > 1 else 1) in one_piece
-        self.reach = labeled.extent if whole else np.full(3, np.inf)
-        self.finds = np.zeros((len(self.dataset), 4))  # per scan: the centre of the find, and its size
+        is_one_piece = (FOREGROUND if len(self.labels.classes) > 1 else 1) in one_piece
+        self.reach = labeled.extent if is_one_piece else np.full(3, np.inf)
+        self.detections = np.zeros((len(self.dataset), 4))  # per scan: the centre of the best, and its size
 
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
-        if self.finds[index, 3] >= 1 and rng.random() < 0.75:
-            reach = np.where(self.patch > 1, self.patch / 4, shape / 2)
-            return (self.finds[index, :3] + rng.uniform(-reach, reach)).round().astype(int)
+        best = self.detections[index]
+        if best[3] >= 1 and rng.random() < self.FOLLOW:
+            jitter = np.where(self.patch > 1, self.patch / 4, shape / 2)
+            return (best[:3] + rng.uniform(-jitter, jitter)).round().astype(int)
         place = _pick(self.places, rng)
         return None if place is None else (place * shape).astype(int)
 
     def observe(self, crops: Crops, label: Tensor) -> list[int]:
-        """Note the pseudo-labels of `crops`, given in the scans' orientation, and return the stray samples.
+        """Note the pseudo-labels of `crops`, given in the scans' orientation, and return the outlying samples.
 
-        If the foreground is one piece, a lesser find too far from the scan's best to be part of it is a
-        stray. This is the largest-component rule for a scan that is only ever seen in crops.
+        If the foreground is one piece, it cannot be both at the scan's best detection and far from it. A
+        smaller detection that far away is an outlier. This is the largest-component rule for a scan that is
+        only ever seen in crops.
         """
         if not self.cropping.foreground_share:
             return []
-        mask, dims = (label[:, 0] > 0).float(), range(1, label.ndim - 1)
-        classes = torch.arange(1, self.classes + 1, device=label.device, dtype=label.dtype)
-        sums = [(label.flatten(2) == classes[:, None]).float().sum(2)]
-        sums += [mask.sum([other for other in dims if other != dim]) for dim in dims]
-        sizes, *profiles = np.split(torch.cat(sums, 1).cpu().numpy(), np.cumsum([s.shape[1] for s in sums[:-1]]), 1)
-        strays = []
+        sizes, *profiles = self._measure(label)
+        outliers = []
         places = zip(crops.indices, crops.centres.astype(float), crops.shapes, strict=True)
         for sample, (index, centre, shape) in enumerate(places):
-            best, size, total = self.finds[index], balanced_size(sizes[sample]), sizes[sample].sum()
+            best = self.detections[index]
             best[3] *= self.FADE
-            if total:
+            if total := sizes[sample].sum():
                 centre[self.axes] += [p[sample] @ np.arange(p.shape[1]) / total - p.shape[1] // 2 for p in profiles]
-                size = size * self._credit(centre / shape)
+                size = balanced_size(sizes[sample]) * self._credit(centre / shape)
                 if size > best[3]:
                     best[:] = *centre, size
                 elif (np.abs(centre - best[:3]) > self.reach).any():
-                    strays.append(sample)
-        return strays
+                    outliers.append(sample)
+        return outliers
+
+    def _measure(self, label: Tensor) -> list[np.ndarray]:
+        """Per sample: each class's voxels, and then the foreground's along each axis. One copy brings them all."""
+        foreground = self.labels.foreground(label[:, 0]).float()
+        axes = range(1, foreground.ndim)
+        sums = [self.labels.one_hot(label.flatten(2))[:, 1:].float().sum(2)]
+        sums += [foreground.sum([other for other in axes if other != axis]) for axis in axes]
+        ends = np.cumsum([part.shape[1] for part in sums[:-1]])
+        return np.split(torch.cat(sums, 1).cpu().numpy(), ends, 1)
 
     def _credit(self, place: np.ndarray) -> float:
-        """A find counts in full where labelled scans have foreground, and down to a fifth far from there."""
+        """A detection counts in full where labelled scans have foreground, and for less the further it is."""
         distance = np.linalg.norm(self.usual - place, axis=1).min()
-        return float(0.2 + 0.8 * np.exp(-((distance / 0.25) ** 2)))
+        return float(self.LEAST_CREDIT + (1 - self.LEAST_CREDIT) * np.exp(-((distance / self.USUAL_RADIUS) ** 2)))
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {"finds": torch.from_numpy(self.finds)}
+        return {"finds": torch.from_numpy(self.detections)}  # its name in checkpoints of every format
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        self.finds = state["finds"].numpy()
+        self.detections = state["finds"].numpy()

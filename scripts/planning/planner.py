@@ -12,8 +12,8 @@ from ..io.volume import THICK
 from ..labels.pieces import FOREGROUND
 from .choices import Plan
 from .patch import plan_patch
+from .sliding_windows import plan_sliding_windows
 from .symmetry import plan_symmetry
-from .windows import plan_windows
 
 if TYPE_CHECKING:
     from ..hardware import Hardware
@@ -33,7 +33,7 @@ def make_plan(survey: Survey, settings: dict[str, Any], hardware: "Hardware") ->
     plan_symmetry(plan, survey)
     steps_per_minute = 60 * work_per_second / (plan.settings["batch_size"] * math.prod(plan.settings["patch_size"]))
     _plan_schedule(plan, survey, steps_per_minute)
-    plan_windows(plan, survey, settings["iterations"] or plan.settings["minutes"] * steps_per_minute)
+    plan_sliding_windows(plan, survey, settings["iterations"] or plan.settings["minutes"] * steps_per_minute)
     return plan
 
 

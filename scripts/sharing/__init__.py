@@ -1,1 +1,1 @@
-"""A model for others: the exported bundle, and the algorithm for Auto3DSeg."""
+"""Ways in for other programs: the algorithm for Auto3DSeg."""

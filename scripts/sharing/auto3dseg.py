@@ -13,7 +13,7 @@ from ..cohort.cases import Case
 from ..cohort.datalists import class_names, read_object
 from ..config.layering import read_yaml
 from ..files import write_json
-from ..inference.predictor import load_segmenter
+from ..jobs.predict import load_segmenter
 from ..model.run import RunFolder
 
 
@@ -57,7 +57,7 @@ class DCPAlgo(BundleAlgo):
     def predict(self, predict_files: list[Any], predict_params: dict[str, Any] | None = None) -> list[MetaTensor]:
         """Probabilities on each scan's grid. A class's channel is its label value, as the ensemble expects."""
         segmenter = load_segmenter({"bundle_root": self.run.path})
-        values = [0, *segmenter.classes.values()]
+        values = segmenter.labels.values
         labels = read_yaml(Path(self.data_stats_files))["stats_summary"]["label_stats"]["labels"]
         predictions = []
         for entry in predict_files:

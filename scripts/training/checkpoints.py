@@ -1,25 +1,28 @@
 """Checkpoints: everything that a run needs to go on."""
 
-from collections.abc import Container
+from collections.abc import Mapping
 from pathlib import Path
 
 from ignite.engine import Events
 
+from ..method.base import Stateful
 from ..model.migrations import FORMAT, check_format
 from ..model.weights import is_finite, load, load_weights, save
 from . import ranks
-from .trainer import DCPTrainer
-
-_PRETRAINED = ("schedule", "network", "loss_scaler", "validator")  # self-training starts everything else afresh
-_PER_PROCESS = ("finder", "threshold")
+from .trainer import MethodTrainer
 
 
 class Checkpointer:
-    """Resumes from `path`, and saves there every `seconds` and at the end of each stage.
+    """Resumes a run, and saves it at intervals and at the end of each stage.
 
-    Weights that are not finite never replace a good checkpoint. `pretrained` is where runs with the
-    same first stage share its result. A new run starts from the weights in `initial`, which may be
-    for `other_classes`.
+    Weights that are not finite never replace a good checkpoint.
+
+    Args:
+        path: the run's checkpoint.
+        seconds: the time between checkpoints.
+        pretrained: the file in which runs with the same first stage share its result.
+        initial: the weights that a new run starts from.
+        other_classes: whether those weights are for other classes, so that their head does not fit.
     """
 
     def __init__(
@@ -30,41 +33,54 @@ class Checkpointer:
         initial: Path | None = None,
         other_classes: bool = False,
     ) -> None:
-        self.path, self.seconds, self.pretrained = path, seconds, pretrained
-        self.initial, self.other_classes = initial, other_classes
-        self._saved = 0.0
+        self.path = path
+        self.seconds = seconds
+        self.pretrained = pretrained
+        self.initial = initial
+        self.other_classes = other_classes
+        self._saved_at = 0.0
 
-    def attach(self, trainer: DCPTrainer) -> None:
-        trainer.add_event_handler(Events.STARTED, self._restore)
+    def attach(self, trainer: MethodTrainer) -> None:
+        trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
 
-    def _restore(self, trainer: DCPTrainer) -> None:
-        path = next((path for path in (self.path, self.pretrained) if path and path.exists()), None)
-        if path is not None:
-            content = load(path)
-            check_format(content.pop("format", None), path)
-            for name, part in trainer.parts().items():
-                if name in content:
-                    part.load_state_dict(content[name][ranks.rank()] if name in _PER_PROCESS else content[name])
-            self._saved = trainer.schedule.seconds
-            print(f"Resuming after step {trainer.schedule.iteration}, from {path}")
+    def _start(self, trainer: MethodTrainer) -> None:
+        stored = [path for path in (self.path, self.pretrained) if path and path.exists()]
+        if stored:
+            _restore(trainer, stored[0])
+            self._saved_at = trainer.schedule.seconds
+            print(f"Resuming after step {trainer.schedule.iteration}, from {stored[0]}")
         elif self.initial:
             load_weights(trainer.network, self.initial, self.other_classes)
             print(f"Starting from {self.initial}" + (", which has other classes" if self.other_classes else ""))
         ranks.wait()
 
-    def _after_step(self, trainer: DCPTrainer) -> None:
+    def _after_step(self, trainer: MethodTrainer) -> None:
         schedule = trainer.schedule
         if schedule.just_switched and self.pretrained:
-            self._save(trainer, _PRETRAINED, self.pretrained)
-        if schedule.just_switched or schedule.finished or schedule.seconds - self._saved >= self.seconds:
-            self._save(trainer, trainer.parts(), self.path)
-            self._saved = schedule.seconds
+            _save(trainer, self.pretrained, trainer.pretraining_state(), {})
+        if schedule.just_switched or schedule.finished or schedule.seconds - self._saved_at >= self.seconds:
+            _save(trainer, self.path, trainer.shared_state(), trainer.method.process_state())
+            self._saved_at = schedule.seconds
 
-    def _save(self, trainer: DCPTrainer, names: Container[str], path: Path) -> None:
-        states = {name: part.state_dict() for name, part in trainer.parts().items() if name in names}
-        for name in _PER_PROCESS:
-            if name in states:
-                states[name] = ranks.gather({key: tensor.cpu() for key, tensor in states[name].items()})
-        if ranks.rank() == 0 and is_finite(trainer.network):
-            save({"format": FORMAT, **states}, path)
+
+def _save(
+    trainer: MethodTrainer, path: Path, shared: Mapping[str, Stateful], per_process: Mapping[str, Stateful]
+) -> None:
+    content = {name: part.state_dict() for name, part in shared.items()}
+    for name, part in per_process.items():
+        content[name] = ranks.gather({key: tensor.cpu() for key, tensor in part.state_dict().items()})
+    if ranks.rank() == 0 and is_finite(trainer.method.students):
+        save({"format": FORMAT, **content}, path)
+
+
+def _restore(trainer: MethodTrainer, path: Path) -> None:
+    """A part that the file lacks starts afresh, as all those of self-training do after a shared first stage."""
+    content = load(path)
+    check_format(content.pop("format", None), path)
+    for name, part in trainer.shared_state().items():
+        if name in content:
+            part.load_state_dict(content[name])
+    for name, part in trainer.method.process_state().items():
+        if name in content:
+            part.load_state_dict(content[name][ranks.rank()])

@@ -18,11 +18,13 @@ from ..cohort.cases import Case
 from ..errors import InputError
 from ..method.batch import PSEUDO, REAL, Batch
 from ..method.ensembles import ConflictCombating, Ensemble, FixedRule, PathTeacher, StagedSelective
+from ..method.labeler import PseudoLabeler
+from ..method.loss import SMOOTHING
 from ..pipeline.cache import CachedVolumes, with_hidden_labels
 from ..pipeline.sample import LabeledSampler
 from ..pipeline.stream import Stream
 from . import ranks
-from .trainer import DCPTrainer
+from .trainer import MethodTrainer
 
 
 class Monitor:
@@ -32,17 +34,18 @@ class Monitor:
         self.log_dir, self.interval = log_dir, interval
         self._pending: list[dict[str, Any]] = []
 
-    def attach(self, trainer: DCPTrainer) -> None:
+    def attach(self, trainer: MethodTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._open)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
         trainer.add_event_handler(Events.COMPLETED, lambda: self._writer.close())
 
-    def _open(self, trainer: DCPTrainer) -> None:
+    def _open(self, trainer: MethodTrainer) -> None:
         folder = self.log_dir / f"rank-{ranks.rank()}" if ranks.rank() else self.log_dir
         self._writer = SummaryWriter(str(folder), purge_step=trainer.schedule.iteration + 1, flush_secs=2)
 
-    def _after_step(self, trainer: DCPTrainer) -> None:
-        self._pending.append({name: trainer.state.output[name] for name in ("figures", "cases")})
+    def _after_step(self, trainer: MethodTrainer) -> None:
+        outcome = trainer.outcome
+        self._pending.append({"figures": {"loss": outcome.loss, **outcome.figures}, "cases": outcome.cases})
         step = trainer.schedule.iteration
         if step % self.interval and not trainer.schedule.finished:
             return
@@ -67,12 +70,12 @@ class Monitor:
 class ProgressBar:
     """One bar for the whole budget, redrawn seldom if it goes to a file."""
 
-    def attach(self, trainer: DCPTrainer) -> None:
+    def attach(self, trainer: MethodTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._open)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
         trainer.add_event_handler(Events.COMPLETED, lambda: self._bar.close())
 
-    def _open(self, trainer: DCPTrainer) -> None:
+    def _open(self, trainer: MethodTrainer) -> None:
         self._bar = tqdm(
             desc="training",
             total=trainer.schedule.budget,
@@ -84,7 +87,7 @@ class ProgressBar:
             disable=ranks.rank() > 0,
         )
 
-    def _after_step(self, trainer: DCPTrainer) -> None:
+    def _after_step(self, trainer: MethodTrainer) -> None:
         schedule, loss = trainer.schedule, trainer.state.metrics.get("loss")
         self._bar.set_description_str("self-training" if schedule.switch else "on the labels", refresh=False)
         self._bar.set_postfix_str(f"step {schedule.iteration}" + (f", loss {loss:.3f}" if loss else ""), refresh=False)
@@ -95,10 +98,18 @@ class PseudoLabelDice:
     """Scores each ensemble rule against the hidden labels, every `interval` steps.
 
     It has its own crops, random numbers and copies of the networks, so nothing of it reaches training.
+
+    Args:
+        unlabeled: the stream whose scans and cropping it takes.
+        labeler: has the teachers.
+        hidden: the unlabelled cases again, with their labels.
+        interval: the steps between scores.
     """
 
-    def __init__(self, unlabeled: Stream, hidden: Sequence[Case], interval: int) -> None:
-        source, self.interval = unlabeled.sampler.dataset, interval
+    def __init__(self, unlabeled: Stream, labeler: PseudoLabeler, hidden: Sequence[Case], interval: int) -> None:
+        self.labeler = labeler
+        self.interval = interval
+        source = unlabeled.sampler.dataset
         dataset = CachedVolumes(with_hidden_labels(source.data, hidden), source.transform, source.cache_dir)
         self.hidden = replace(unlabeled, sampler=LabeledSampler(dataset, unlabeled.sampler.cropping))
         self.rules: dict[str, Ensemble] = {
@@ -109,20 +120,29 @@ class PseudoLabelDice:
             "one_teacher": PathTeacher(),
         }
 
-    def attach(self, trainer: DCPTrainer) -> None:
+    def attach(self, trainer: MethodTrainer) -> None:
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
 
-    def _after_step(self, trainer: DCPTrainer) -> None:
+    def _after_step(self, trainer: MethodTrainer) -> None:
         step = trainer.state.batch
         if step.pretraining or (trainer.schedule.iteration % self.interval and not trainer.schedule.finished):
             return
         draw = self.hidden(step.rng)  # the step is over, and the next has a generator of its own
         assert draw.label is not None
-        labeler, student = deepcopy((trainer.labeler, trainer.network))
-        labeler.threshold.momentum, seed = 0, int(step.rng.integers(2**32))
-        for name, labeler.ensemble in self.rules.items():
+        truth = Batch.of(draw.image, draw.label, REAL)
+        labeler, student = deepcopy((self.labeler, trainer.network))
+        labeler.threshold.momentum = 0
+        seed = int(step.rng.integers(2**32))
+        for name, rule in self.rules.items():
+            labeler.ensemble = rule
             torch.manual_seed(seed)  # every rule sees the same dropout
-            pseudo, _ = labeler(draw.image, Batch.of(draw.image, draw.label, REAL), student, 0, step.progress, step.rng)
-            label = pseudo.label * (pseudo.source == PSEUDO)
-            overlap, size = (((label == draw.label) & (label > 0)).sum(), (label > 0).sum() + (draw.label > 0).sum())
-            trainer.state.output["figures"][f"pseudo_dice/{name}"] = (2 * overlap + 1e-5) / (size + 1e-5)
+            pseudo, _ = labeler(draw.image, truth, student, 0, step.progress, step.rng)
+            trainer.outcome.figures[f"pseudo_dice/{name}"] = self._dice(pseudo, truth)
+
+    def _dice(self, pseudo: Batch, truth: Batch) -> torch.Tensor:
+        """Over all classes together. A voxel that the ensemble ignores counts as background."""
+        foreground = self.labeler.teachers.labels.foreground
+        label = pseudo.label * (pseudo.source == PSEUDO)
+        overlap = ((label == truth.label) & foreground(label)).sum()
+        size = foreground(label).sum() + foreground(truth.label).sum()
+        return (2 * overlap + SMOOTHING) / (size + SMOOTHING)

@@ -9,15 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..method.base import Step
 from . import ranks
-
-
-@dataclass(frozen=True)
-class Step:
-    pretraining: bool
-    index: int  # within the stage
-    progress: float  # through the stage, from 0 to 1
-    rng: np.random.Generator
 
 
 class Schedule:

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..files import atomic
 from ..method.batch import PSEUDO, REAL
 from . import ranks
-from .trainer import DCPTrainer
+from .trainer import MethodTrainer
 
 SAMPLES, VOXELS = 4, 5000
 
@@ -22,21 +22,23 @@ class Snapshots:
         self.log_dir, self.slice_axis, self._saved = log_dir, slice_axis, dict[str, int]()
         self.steps = np.ones(2) if isinstance(spacing, str) else np.delete(spacing, slice_axis)
 
-    def attach(self, trainer: DCPTrainer) -> None:
+    def attach(self, trainer: MethodTrainer) -> None:
         if ranks.rank() == 0:
             trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
 
-    def _after_step(self, trainer: DCPTrainer) -> None:
-        output, schedule = trainer.state.output, trainer.schedule
-        kind, tenth = output["kind"], int(10 * schedule.spent / schedule.budget)
+    def _after_step(self, trainer: MethodTrainer) -> None:
+        batch = trainer.outcome.batch
+        kind = trainer.outcome.kind
+        schedule = trainer.schedule
+        tenth = int(10 * schedule.spent / schedule.budget)
         if self._saved.get(kind) != tenth:
             self._saved[kind] = tenth
-            shown = np.unique(np.linspace(0, len(output["batch"].image) - 1, SAMPLES).round().astype(int)).tolist()
-            image, label, source = (self._planes(tensor[shown, 0]) for tensor in output["batch"].tensors())
+            shown = np.unique(np.linspace(0, len(batch.image) - 1, SAMPLES).round().astype(int)).tolist()
+            image, label, source = (self._planes(tensor[shown, 0]) for tensor in batch.tensors())
             seams = sum(np.count_nonzero(np.diff(source, axis=axis), (2, 3)) for axis in (2, 3))
             interest = (seams + 1) ** 3 * (np.count_nonzero(label, (2, 3)) + 1.0)  # of a plane: both boxes, and labels
             best = np.arange(len(shown)), interest.argmax(1)
-            first_half = output["batch"].image.chunk(2)[0][:, 0].flatten()
+            first_half = batch.image.chunk(2)[0][:, 0].flatten()
             arrays = {"image": image[best], "label": label[best], "steps": self.steps}
             arrays |= {"real": source[best] == REAL, "pseudo": source[best] == PSEUDO}
             arrays["voxels"] = first_half[:: (len(first_half) // VOXELS) | 1].cpu().numpy()

@@ -1,114 +1,141 @@
-"""The trainer of both stages. A method is a choice of the objects it is given."""
+"""The trainer, which runs any method through both stages."""
 
+import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from monai.engines import IterationEvents, SupervisedTrainer
 from monai.inferers import Inferer
+from monai.utils import CommonKeys as Keys
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ..hardware import Hardware
-from ..method.batch import REAL, Batch
-from ..method.labeler import PseudoLabeler
-from ..method.loss import DiceCrossEntropy
-from ..method.mixers import CopyPaste, Mixer
-from ..pipeline.augment import Warp
-from ..pipeline.sample import UnlabeledSampler
-from ..pipeline.stream import Stream
+from ..method.base import Method, Outcome, Stateful, Step
 from . import ranks
-from .schedule import Schedule, Step
+from .schedule import Schedule
 
 
-class DCPTrainer(SupervisedTrainer):
-    """Runs the schedule's steps as one epoch. `state.output` holds tensors that nothing has waited for."""
+class MethodTrainer(SupervisedTrainer):
+    """Runs the schedule's steps as one epoch, and fires MONAI's four events in each.
+
+    After a step, `state.output` has a dictionary for each sample, with `image`, `label`, `pred` and the
+    batch's `loss`, as MONAI's handlers expect. `outcome` has all that the method returned.
+
+    Args:
+        hardware: the device and the number format.
+        max_epochs: 1, as the schedule is one epoch.
+        schedule: yields the steps, until the budget is spent.
+        method: owns the networks, and works out each step's loss.
+        inferer: runs a student on its batch.
+        optimizer: has the parameters of all the method's students.
+        pretrain_rate: the learning rate of a step in the first stage.
+        rate: the learning rate of a step in self-training.
+        train_handlers: objects with an `attach` method, as in any MONAI trainer.
+    """
+
+    outcome: Outcome
 
     def __init__(
         self,
         hardware: Hardware,
         max_epochs: int,
         schedule: Schedule,
-        labeled: Stream,
-        unlabeled: Stream,
-        network: nn.Module,
+        method: Method,
         inferer: Inferer,
         optimizer: torch.optim.Optimizer,
-        pretrain_mixer: CopyPaste,
-        pretrain_loss: DiceCrossEntropy,
         pretrain_rate: Callable[[Step], float],
-        labeler: PseudoLabeler,
-        paths: Callable[[int], int],
-        mixer: Mixer,
-        loss_function: Callable[[Tensor, Batch, float], Tensor],
         rate: Callable[[Step], float],
-        perturb: Callable[[Tensor], Tensor],
-        pseudo_warp: Warp,
         train_handlers: Sequence[Any] = (),
     ) -> None:
-        self.handler_parts: dict[str, Any] = {}  # handlers that have state put themselves here
+        self.hardware = hardware
+        self.schedule = schedule
+        self.method = method
+        self.pretrain_rate = pretrain_rate
+        self.rate = rate
+        self.handler_state: dict[str, Any] = {}  # handlers that have state put themselves here
+        self.loss_scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
         super().__init__(
             hardware.device,
             max_epochs,
             schedule,
-            network,
+            method.network,
             optimizer,
-            loss_function,
+            loss_function=method.step,
             inferer=inferer,
             train_handlers=train_handlers,
-            decollate=False,
+            decollate=False,  # MONAI's way reads the loss on the host, and so waits for the device
         )
-        self.logger.disabled = True  # ignite would print each error before it is raised
-        self.hardware, self.schedule, self.labeled, self.unlabeled = hardware, schedule, labeled, unlabeled
-        self.pretrain_mixer, self.pretrain_loss, self.pretrain_rate = (pretrain_mixer, pretrain_loss, pretrain_rate)
-        self.labeler, self.paths, self.mixer, self.rate = labeler.to(hardware.device), paths, mixer, rate
-        self.perturb, self.pseudo_warp = perturb, pseudo_warp
-        self._student = DistributedDataParallel(network) if ranks.size() > 1 else network
-        self.loss_scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
-        assert isinstance(unlabeled.sampler, UnlabeledSampler)
-        self.finder = unlabeled.sampler
+        self.logger.addFilter(_is_no_error)
+        for part in (method.shared_state() | method.process_state()).values():
+            if isinstance(part, nn.Module):
+                part.to(hardware.device)
+        self._replicas = {
+            student: DistributedDataParallel(student) if ranks.size() > 1 else student for student in method.students
+        }
 
-    def _iteration(self, engine: SupervisedTrainer, step: Step) -> dict[str, Any]:  # type: ignore[override]
-        draw = self.labeled(step.rng)
-        assert draw.label is not None
-        labeled, names, figures = Batch.of(draw.image, draw.label, REAL), draw.crops.names, {}
-        if step.pretraining:
-            batch, kind = self.pretrain_mixer(labeled, step.rng), "pretraining"
-            loss = self.pretrain_loss.supervised(self._predict(batch), batch)
-            self._descend(loss, self.pretrain_rate(step))
-        else:
-            if step.index == 0:
-                self.labeler.teachers.start_from(self.network)
-                self.optimizer.state.clear()
-            draw, path = self.unlabeled(step.rng), self.paths(step.index)
-            pseudo, figures = self.labeler(draw.image, labeled, self.network, path, step.progress, step.rng)
-            for stray in self.finder.observe(draw.crops, draw.undo(pseudo.label)):
-                pseudo.label[stray] = 0
-            batch = self.mixer(labeled, self.pseudo_warp.of_batch(pseudo), path, step.rng)
-            loss = self.loss_function(self._predict(batch), batch, step.progress)
-            self._descend(loss, self.rate(step))
-            self.labeler.teachers.update(self.network, path, step.index)
-            names, kind = names + draw.crops.names, "AB"[path]
+    def _iteration(self, engine: SupervisedTrainer, step: Step) -> list[dict[str, Tensor]]:  # type: ignore[override]
+        self.state.iteration = self.schedule.iteration + 1  # a resumed run counts on
+        self.state.output = {}
+        if not step.pretraining and step.index == 0:
+            self.optimizer.state.clear()
+            self.method.begin_self_training(step)
+
+        outcome = self.method.step(step, self._forward)
+        self.state.output = {
+            Keys.IMAGE: outcome.batch.image,
+            Keys.LABEL: outcome.batch.label,
+            Keys.PRED: outcome.logits,
+            Keys.LOSS: outcome.loss,
+        }
+        self.fire_event(IterationEvents.LOSS_COMPLETED)
+
+        self.loss_scaler.scale(outcome.loss).backward()
+        self.fire_event(IterationEvents.BACKWARD_COMPLETED)
+
+        self._update(self.pretrain_rate(step) if step.pretraining else self.rate(step))
+        self.method.after_update(step)
+        self.fire_event(IterationEvents.MODEL_COMPLETED)
+
         self.schedule.advance()
-        return {"figures": {"loss": loss.detach(), **figures}, "cases": names, "batch": batch, "kind": kind}
+        self.outcome = replace(outcome, loss=outcome.loss.detach(), logits=outcome.logits.detach())
+        return _by_sample(self.outcome)
 
-    def _predict(self, batch: Batch) -> Tensor:
-        logits = self.inferer(self.perturb(batch.image), lambda x: self.hardware.forward(self._student, x))
+    def _forward(self, student: nn.Module, images: Tensor) -> Tensor:
+        logits = self.inferer(images, lambda inputs: self.hardware.forward(self._replicas[student], inputs))
+        self.state.output = {Keys.IMAGE: images, Keys.PRED: logits}
         self.fire_event(IterationEvents.FORWARD_COMPLETED)
-        return batch.restore(logits)
+        return logits
 
-    def _descend(self, loss: Tensor, rate: float) -> None:
+    def _update(self, rate: float) -> None:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
-        self.loss_scaler.scale(loss).backward()
-        self.fire_event(IterationEvents.BACKWARD_COMPLETED)
         self.loss_scaler.step(self.optimizer)
         self.loss_scaler.update()
         self.optimizer.zero_grad()
-        ranks.average_statistics(self.network)
+        ranks.average_statistics(self.method.students)
 
-    def parts(self) -> dict[str, Any]:
-        """Everything that has state, by its name in a checkpoint."""
-        names = ("schedule", "network", "loss_scaler", "optimizer", "finder")
-        labeler = {"teachers": self.labeler.teachers, "threshold": self.labeler.threshold}
-        return {name: getattr(self, name) for name in names} | labeler | self.handler_parts
+    def pretraining_state(self) -> dict[str, Stateful]:
+        """What the first stage hands on to self-training, by its name in a checkpoint."""
+        others = nn.ModuleList(student for student in self.method.students if student is not self.network)
+        own = {"schedule": self.schedule, "network": self.network, "loss_scaler": self.loss_scaler}
+        return own | {"other_students": others} | self.handler_state
+
+    def shared_state(self) -> dict[str, Stateful]:
+        """All the state that is the same in every process."""
+        return self.pretraining_state() | {"optimizer": self.optimizer} | self.method.shared_state()
+
+
+def _by_sample(outcome: Outcome) -> list[dict[str, Tensor]]:
+    samples = zip(outcome.batch.image, outcome.batch.label, outcome.logits, strict=True)
+    return [
+        {Keys.IMAGE: image, Keys.LABEL: label, Keys.PRED: logits, Keys.LOSS: outcome.loss}
+        for image, label, logits in samples
+    ]
+
+
+def _is_no_error(record: logging.LogRecord) -> bool:
+    """ignite logs each error before it raises it, which would show the message twice."""
+    return record.levelno < logging.ERROR

@@ -9,14 +9,13 @@ import torch
 from ignite.engine import Events
 from torch import Tensor
 
-from ..inference.windows import Windows
+from ..inference.sliding_windows import SlidingWindows
 from ..labels.pieces import keep_largest
-from ..method.ensembles import most_likely
 from ..model.weights import plain_weights
 from ..pipeline.cache import CachedVolumes
-from ..planning.windows import validation_stride
+from ..planning.sliding_windows import validation_stride
 from . import ranks
-from .trainer import DCPTrainer
+from .trainer import MethodTrainer
 
 
 class Validator:
@@ -28,37 +27,39 @@ class Validator:
     def __init__(
         self, dataset: CachedVolumes, checks: int, patch_size: Sequence[int], slice_axis: int, one_piece: Sequence[int]
     ) -> None:
-        self.dataset, self.one_piece = dataset, one_piece
+        self.dataset = dataset
+        self.labels = dataset.transform.labels
+        self.one_piece = one_piece
         self.marks = np.linspace(0.5, 1, checks + 1)[1:]
-        self.inferer = Windows(patch_size, validation_stride(patch_size), slice_axis)
+        self.inferer = SlidingWindows(self.labels, patch_size, validation_stride(patch_size), slice_axis)
         self.passed, self.step, self.dice, self.weights = 0, 0, -1.0, dict[str, Tensor]()
 
-    def attach(self, trainer: DCPTrainer) -> None:
+    def attach(self, trainer: MethodTrainer) -> None:
         if len(self.dataset):
-            trainer.handler_parts["validator"] = self
+            trainer.handler_state["validator"] = self
             trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
 
-    def _after_step(self, trainer: DCPTrainer) -> None:
+    def _after_step(self, trainer: MethodTrainer) -> None:
         schedule = trainer.schedule
         passed = int((self.marks * schedule.budget <= schedule.spent).sum())
         if passed > self.passed or schedule.just_switched:
             self.passed, dice = passed, self._score(trainer)
-            trainer.state.output["figures"]["validation_dice"] = torch.tensor(dice)
+            trainer.outcome.figures["validation_dice"] = torch.tensor(dice)
             if dice >= self.dice:
                 self.step, self.dice, self.weights = schedule.iteration, dice, plain_weights(trainer.network)
 
     @torch.no_grad()
-    def _score(self, trainer: DCPTrainer) -> float:
+    def _score(self, trainer: MethodTrainer) -> float:
         network, hardware, scores = deepcopy(trainer.network).eval(), trainer.hardware, []
-        classes = len(self.dataset.transform.classes) + 1
         for index in range(ranks.rank(), len(self.dataset), ranks.size()):
             image, truth = self.dataset[index]
             assert truth is not None
             images = torch.tensor(image[None], dtype=torch.float32, device=hardware.device)
-            guess = most_likely(self.inferer(images, lambda windows: hardware.forward(network, windows)))
+            guess = self.labels.most_likely(self.inferer(images, lambda windows: hardware.forward(network, windows)))
             label = keep_largest(guess[0, 0].to("cpu", torch.uint8).numpy(), self.one_piece)
             ours, theirs, both = (
-                np.bincount(x.ravel(), None, classes)[1:] for x in (label, truth, label[label == truth])
+                np.bincount(x.ravel(), minlength=self.labels.channels)[1:]
+                for x in (label, truth, label[label == truth])
             )
             scores.append(np.ma.divide(2 * both, ours + theirs))  # masked where neither has the class
         everyone = np.ma.stack([score for part in ranks.gather(scores) for score in part])

@@ -6,15 +6,33 @@ from typing import Any
 from monai.inferers import SlidingWindowInferer
 from torch import Tensor
 
+from ..labels.scheme import LabelScheme
 
-class Windows(SlidingWindowInferer):
-    """Takes (1, channel, *space) and returns (1, class, *space). A patch with two sizes goes slice by slice."""
+
+class SlidingWindows(SlidingWindowInferer):
+    """Takes (1, channel, *space) and returns (1, class, *space).
+
+    Args:
+        labels: turns each window's logits into probabilities, before they are blended.
+        patch_size: the size of a window. With two sizes, it goes slice by slice.
+        stride: the step between windows.
+        slice_axis: the axis across the slices.
+        batch: windows per pass of the network.
+        mode: how overlapping windows are weighed, "gaussian" or "constant".
+    """
 
     def __init__(
-        self, patch_size: Sequence[int], stride: Sequence[int], slice_axis: int, batch: int = 4, mode: str = "gaussian"
+        self,
+        labels: LabelScheme,
+        patch_size: Sequence[int],
+        stride: Sequence[int],
+        slice_axis: int,
+        batch: int = 4,
+        mode: str = "gaussian",
     ) -> None:
         overlap = [max(0, 1 - (step + 0.5) / size) for step, size in zip(stride, patch_size, strict=True)]
         super().__init__(patch_size, batch, overlap, mode)
+        self.labels = labels
         self.slice_axis = slice_axis if len(patch_size) == 2 else None
         self.extent = list(patch_size)  # of a window in the volume
         if self.slice_axis is not None:
@@ -24,7 +42,7 @@ class Windows(SlidingWindowInferer):
         stitch = super().__call__
 
         def probabilities(volumes: Tensor) -> Any:
-            return stitch(volumes, lambda windows: network(windows).softmax(1))
+            return stitch(volumes, lambda windows: self.labels.activate(network(windows)))
 
         if self.slice_axis is None:
             return probabilities(inputs)

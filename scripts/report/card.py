@@ -10,9 +10,9 @@ from .. import CONFIGS, __version__
 from ..config.layering import Config
 from ..files import read_json
 from ..model.run import RunFolder
-from ..report.verdict import held_out
 from ..scoring.metrics import METRICS
 from ..tables import markdown_table, markdown_text
+from .verdict import held_out
 
 _THE_USERS = ("authors", "copyright", "data_source")
 

@@ -29,7 +29,7 @@ def _window_voxels(plan: Plan, record: Record, stride: list[int]) -> float:
     return float(windows * max(math.prod(settings["patch_size"]), PATCH_VOXELS[0]) * np.delete(shape, plan.axes).prod())
 
 
-def plan_windows(plan: Plan, survey: Survey, steps: float) -> None:
+def plan_sliding_windows(plan: Plan, survey: Survey, steps: float) -> None:
     patch = plan.settings["patch_size"]
     strides = [[max(1, n // parts) for n in patch] for parts in (8, 6, 5, 4, 3, 2)]
     costs = (np.median([_window_voxels(plan, record, stride) for record in survey.training]) for stride in strides)

@@ -15,13 +15,11 @@ from ..files import digest
 from ..hardware import Hardware
 from ..model.run import RunFolder, model_config
 from ..planning import Plan, make_plan
-from . import ranks
+from ..training import ranks
 
 # With all that they refer to, these ids decide the outcome of the first stage.
-_PRETRAINING = [
-    *("network", "optimizer", "schedule", "preprocessing", "labeled_stream", "perturb"),
-    *("pretrain_mixer", "segmentation_loss", "pretrain_rate"),
-]
+_PRETRAINING = ("method_def", "optimizer", "schedule", "preprocessing", "pretrain_rate")
+_SELF_TRAINING = ("pseudo_labels", "paths", "mixer", "loss")  # the arguments of `method_def` that play no part in it
 
 
 def plan_training(config: Config, survey: Survey, hardware: Hardware) -> Plan:
@@ -43,9 +41,10 @@ def _refuse_seen(survey: Survey, earlier: RunFolder) -> None:
         )
 
 
-def supplies(config: Config, survey: Survey, hardware: Hardware) -> SimpleNamespace:
+def run_inputs(config: Config, survey: Survey, hardware: Hardware) -> SimpleNamespace:
     """What train.yaml reads from `@plan`: the planned settings, the cases, and the run's files."""
-    run, earlier = RunFolder(config["output_dir"]), config["init"]
+    run = RunFolder(config["output_dir"])
+    earlier = config["init"]
     values = list(model_config({"bundle_root": earlier})["classes"].values()) if earlier else None
     return SimpleNamespace(
         **config | {"cache_dir": config["cache_dir"] or run.cache},
@@ -64,7 +63,8 @@ def supplies(config: Config, survey: Survey, hardware: Hardware) -> SimpleNamesp
 def _pretrained_file(config: Config, survey: Survey, hardware: Hardware) -> Path | None:
     if config["pretraining_dir"] is None:
         return None
-    reached = closure(config | {"train": config["train"]["dataset"]}, _PRETRAINING)
+    method = {name: part for name, part in config["method_def"].items() if name not in _SELF_TRAINING}
+    reached = closure(config | {"train": config["train"]["dataset"], "method_def": method}, _PRETRAINING)
     deciding = sorted(item for item in reached.items() if item[0] not in HOUSEKEEPING)
     labels = [record.content for use in ("labeled", "validation") for record in survey.records[use]]
     start = config["init"] and digest(RunFolder(config["init"]).model)
@@ -75,8 +75,9 @@ def _pretrained_file(config: Config, survey: Survey, hardware: Hardware) -> Path
 def training_components(config: Config, survey: Survey, hardware: Hardware) -> Components:
     """The network is built before all else, so that its weights follow from the seed and a misfit shows at once."""
     torch.manual_seed(config["seed"])
-    components = Components(config, plan=supplies(config, survey, hardware), hardware=hardware)
-    network, wanted = components["network"], (1, len(config["classes"]) + 1, *config["patch_size"])
+    components = Components(config, plan=run_inputs(config, survey, hardware), hardware=hardware)
+    network = components["network"]
+    wanted = (1, components["label_scheme"].channels, *config["patch_size"])
     images = torch.zeros(1, config["channels"], *config["patch_size"], device=hardware.device)
     try:
         with torch.no_grad():

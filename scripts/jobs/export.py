@@ -15,10 +15,10 @@ from ..config.table import SETTINGS, defaults
 from ..config.values import path
 from ..errors import InputError
 from ..files import digest, write_json, write_text
+from ..model.portable import write_onnx, write_torchscript
 from ..model.run import RunFolder, model_config
 from ..model.weights import load_weights, plain_weights, save
-from .card import make_card, make_metadata
-from .networks import write_onnx, write_torchscript
+from ..report.card import make_card, make_metadata
 
 
 def export_bundle(run: RunFolder, out: Path, onnx: bool, url: str | None) -> Path:

@@ -1,0 +1,22 @@
+"""The prediction job: take a model's config, find the scans, and write their label maps."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..cohort.cases import Case
+from ..config.components import Components
+from ..config.layering import Config
+from ..inference.segment import Segmenter
+from ..model.run import model_config
+
+
+def predict_cases(config: Config, cases: Sequence[Case]) -> list[Path]:
+    """Returns the label maps."""
+    predictor = Components(config, cases=tuple(cases))["evaluator"]
+    return list(predictor.run())
+
+
+def load_segmenter(overrides: Config) -> Segmenter:
+    """The model in `bundle_root`, with any `other_models`, ready to segment one scan at a time."""
+    segmenter: Segmenter = Components(model_config(overrides))["segmenter"]
+    return segmenter.load()

@@ -1,0 +1,87 @@
+"""DCP's step. BCP, Mean Teacher, UA-MT and the ablations are the same step with other parts."""
+
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+from ..pipeline.stream import Stream
+from .base import Forward, Method, Outcome, Stateful, Step
+from .batch import REAL, Batch
+from .loss import DiceCrossEntropy
+from .mixers import CopyPaste, Mixer
+from .paths import PATH_NAMES
+from .pseudo_labels import PseudoLabelSource
+
+
+class DCP(Method):
+    """Pre-trains on the labels, and then self-trains on labelled crops mixed with pseudo-labelled ones.
+
+    Args:
+        network: the student.
+        labeled: the stream of labelled crops.
+        perturb: changes the intensities of the student's input.
+        pretrain_mixer: mixes the labelled crops in pre-training.
+        pretrain_loss: the loss of pre-training.
+        pseudo_labels: gives each self-training step its pseudo-labelled crops. Its labeler has the teachers.
+        paths: picks path A or B for a self-training step.
+        mixer: mixes the labelled and the pseudo-labelled crops.
+        loss: the loss of self-training.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        labeled: Stream,
+        perturb: Callable[[Tensor], Tensor],
+        pretrain_mixer: CopyPaste,
+        pretrain_loss: DiceCrossEntropy,
+        pseudo_labels: PseudoLabelSource,
+        paths: Callable[[int], int],
+        mixer: Mixer,
+        loss: Callable[[Tensor, Batch, float], Tensor],
+    ) -> None:
+        super().__init__(network)
+        self.labeled = labeled
+        self.perturb = perturb
+        self.pretrain_mixer = pretrain_mixer
+        self.pretrain_loss = pretrain_loss
+        self.pseudo_labels = pseudo_labels
+        self.teachers = pseudo_labels.labeler.teachers
+        self.paths = paths
+        self.mixer = mixer
+        self.loss = loss
+
+    def step(self, step: Step, forward: Forward) -> Outcome:
+        draw = self.labeled(step.rng)
+        assert draw.label is not None
+        labeled = Batch.of(draw.image, draw.label, REAL)
+
+        if step.pretraining:
+            batch = self.pretrain_mixer(labeled, step.rng)
+            logits = self._predict(batch, forward)
+            loss = self.pretrain_loss.supervised(logits, batch)
+            return Outcome(loss, logits, batch, draw.crops.names, "pretraining")
+
+        path = self.paths(step.index)
+        pseudo = self.pseudo_labels(step, path, labeled, self.network)
+        batch = self.mixer(labeled, pseudo.batch, path, step.rng)
+        logits = self._predict(batch, forward)
+        loss = self.loss(logits, batch, step.progress)
+        return Outcome(loss, logits, batch, draw.crops.names + pseudo.cases, PATH_NAMES[path], pseudo.figures)
+
+    def _predict(self, batch: Batch, forward: Forward) -> Tensor:
+        return batch.restore(forward(self.network, self.perturb(batch.image)))
+
+    def begin_self_training(self, step: Step) -> None:
+        self.teachers.start_from(self.network)
+        self.pseudo_labels.begin(step, self.network)
+
+    def after_update(self, step: Step) -> None:
+        if not step.pretraining:
+            self.teachers.update(self.network, self.paths(step.index), step.index)
+
+    def shared_state(self) -> dict[str, Stateful]:
+        return {"teachers": self.teachers}
+
+    def process_state(self) -> dict[str, Stateful]:
+        return self.pseudo_labels.state()
