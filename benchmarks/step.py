@@ -40,14 +40,19 @@ def _trainer(settings: dict[str, Any], plain: bool = False) -> Any:
     ]
 
 
+def _streams(trainer: Any) -> list[tuple[Any, str]]:
+    """Each stream of crops, as its owner and its name there."""
+    return [(trainer.method, "labeled"), (trainer.method.pseudo_labels, "unlabeled")]
+
+
 def _time_steps(settings: dict[str, Any], plain: bool, warm_up: int) -> tuple[float, float, str]:
     """The median seconds of a self-training step, the peak gigabytes, and the hardware."""
     trainer, ends = _trainer(settings | ({"optimizer::fused": False} if plain else {}), plain), []
     on_gpu = trainer.hardware.device.type == "cuda"
     if plain:  # the baseline is spared data loading, which favours it
-        for name in ("labeled", "unlabeled"):
-            draw = getattr(trainer, name)(next(iter(trainer.schedule)).rng)
-            setattr(trainer, name, lambda rng, draw=draw: draw)
+        for owner, name in _streams(trainer):
+            draw = getattr(owner, name)(next(iter(trainer.schedule)).rng)
+            setattr(owner, name, lambda rng, draw=draw: draw)
 
     def note() -> None:
         if on_gpu:
@@ -96,7 +101,8 @@ def overhead(data: str, minutes: float = 1, **settings: Any) -> None:
 
     with TemporaryDirectory() as scratch, keep_freed_memory():
         trainer = _trainer(settings | {"dataset_dir": data, "output_dir": scratch, "minutes": minutes})
-        trainer.labeled, trainer.unlabeled = timed("data", trainer.labeled), timed("data", trainer.unlabeled)
+        for owner, name in _streams(trainer):
+            setattr(owner, name, timed("data", getattr(owner, name)))
         trainer._process_function = timed("steps", trainer._process_function)
         start = time.perf_counter()
         trainer.run()

@@ -78,7 +78,8 @@ def evaluate(
     from .jobs.reading import score_files
 
     settings = _given(settings, predictions_dir=predictions_dir, labels_dir=labels_dir, output_dir=output_dir)
-    overrides, own = with_files(settings), shipped("evaluate")
+    overrides = with_files(settings)
+    own = shipped("evaluate")
     if overrides.get("predictions_dir") is None and overrides.get("dataset_dir") is not None:
         config = override(own, {name: value for name, value in overrides.items() if name in own})
         require(config, "output_dir")
@@ -105,7 +106,8 @@ def suggest(run: Location, dataset_dir: Location | None = None, drafts: int = 5,
     from .jobs.predict import load_segmenter
     from .jobs.suggest import suggest_labels
 
-    folder, drafts = _run_folder(run), checked("drafts", drafts, INDEX)
+    folder = _run_folder(run)
+    drafts = checked("drafts", drafts, INDEX)
     segmenter = load_segmenter(with_files(settings) | {"bundle_root": folder.path})
     return suggest_labels(segmenter, _cohort(folder, dataset_dir), folder.path, drafts)
 

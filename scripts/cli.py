@@ -164,7 +164,9 @@ def _as_text(arguments: list[str], command: Callable[..., None]) -> list[str]:
     parameters = list(inspect.signature(command).parameters)
     last = parameters.index("out") if "out" in parameters else 0
     places = set(parameters[: last + 1])  # the arguments that may go without a flag
-    quoted, loose, expecting = [], [], False
+    quoted = []
+    loose = []
+    expecting = False
     for argument in arguments:
         flag, equals, value = argument.partition("=")
         if argument.startswith("--"):

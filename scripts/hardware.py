@@ -12,12 +12,30 @@ from torch import Tensor, nn
 
 from .errors import InputError
 
-_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
+# The names and values of glibc's malloc.h and mman.h.
+_M_MXFAST = 1
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _MADV_HUGEPAGE = 14
+
+# Rough rates of self-training, in voxels of labelled crops a second.
+GPU_WORK = 8e7
+BFLOAT16_THREAD_WORK = 8e5
+FLOAT32_THREAD_WORK = 4e5
+UNTIMED_CPU_WORK = 1.4e6  # that of two threads in bfloat16
+THREAD_SCALING = 0.8  # threads share the memory's bandwidth, so speed grows more slowly than their number
+USEFUL_THREADS = 16  # a small batch gives more of them too little to do
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """Where networks run, and in which number format.
+
+    Args:
+        device: a CPU or a GPU.
+        dtype: the format of mixed precision, or float32 for none.
+    """
+
     device: torch.device
     dtype: torch.dtype
 
@@ -37,10 +55,11 @@ class Hardware:
         steps gives the same plan on every CPU.
         """
         if self.device.type == "cuda":
-            return 8e7
+            return GPU_WORK
         if not timed:
-            return 1.4e6
-        return (8e5 if self.dtype == torch.bfloat16 else 4e5) * min(torch.get_num_threads(), 16) ** 0.8
+            return UNTIMED_CPU_WORK
+        per_thread = BFLOAT16_THREAD_WORK if self.dtype == torch.bfloat16 else FLOAT32_THREAD_WORK
+        return per_thread * min(torch.get_num_threads(), USEFUL_THREADS) ** THREAD_SCALING
 
     def prepare(self, network: nn.Module, spatial_dims: int) -> nn.Module:
         """Move `network` to the device, in the layout and with the kernels that are fastest there."""

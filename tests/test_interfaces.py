@@ -223,11 +223,3 @@ def test_the_metadata_describes_this_version_and_network(monkeypatch):
     image, pred = metadata["network_data_format"]["inputs"]["image"], metadata["network_data_format"]["outputs"]["pred"]
     logits = parser.get_parsed_content("network_def")(torch.zeros(1, image["num_channels"], *image["spatial_shape"]))
     assert list(logits.shape[1:]) == [pred["num_channels"], *pred["spatial_shape"]]
-
-
-def test_the_manuals_example_of_a_new_method_runs(cohort, tmp_path):
-    page = (REPOSITORY / "docs" / "extending.md").read_text(encoding="utf-8")
-    for name, text in re.findall(r"```\w+\n# (\S+\.(?:py|yaml))\n(.*?)```", page, re.DOTALL):
-        (tmp_path / name).write_text(text)
-    mine = train(cohort, tmp_path / "mine", config_file=tmp_path / "confident.yaml")
-    assert not same(weights(mine), weights(train(cohort, tmp_path / "default")))

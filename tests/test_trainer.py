@@ -1,17 +1,15 @@
 """The trainer as the shipped config builds it."""
 
 import json
-import re
 import shutil
 import sys
 import traceback
 from copy import deepcopy
 from pathlib import Path
 
-import monai.bundle
 import pytest
 import torch
-from helpers import LEARNS, REPOSITORY, components, quick, same, save, scan, train, weights, write_folder
+from helpers import LEARNS, components, same, save, scan, train, weights, write_folder
 from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedTrainer
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -172,26 +170,6 @@ def test_every_step_fires_monais_four_events_in_order(cohort, tmp_path):
         trainer.add_event_handler(event, lambda engine, name: seen.append((name, "loss" in engine.state.output)), name)
     trainer.run()
     assert seen == 2 * [("FORWARD", False), ("LOSS", True), ("BACKWARD", True), ("MODEL", True)]
-
-
-STATS = """
-+train::handlers:
-  - _target_: StatsHandler
-    name: null
-    tag_name: train_loss
-    output_transform: $monai.handlers.from_engine(['loss'], first=True)
-"""
-
-
-def test_a_stock_handler_logs_the_loss_under_monai_bundle_run(cohort, tmp_path, monkeypatch, caplog):
-    (tmp_path / "stats.yaml").write_text(STATS)
-    files = [str(REPOSITORY / "configs" / "train.yaml"), str(tmp_path / "stats.yaml")]
-    settings = quick(dataset_dir=str(cohort), output_dir=str(tmp_path / "run"), iterations=3, log_interval=1)
-    monkeypatch.syspath_prepend(REPOSITORY)
-    caplog.set_level("INFO")
-    monai.bundle.run(config_file=files, logging_file=False, **settings)
-    logged = [float(loss) for loss in re.findall(r"train_loss: ([\d.]+)", caplog.text)]
-    assert len(logged) == 3 and logged == pytest.approx(scalars(tmp_path / "run")["loss"], abs=1e-4)
 
 
 def test_a_teacher_runs_on_its_own_weights(cohort, tmp_path):

@@ -81,7 +81,8 @@ def _moved(name: str) -> str:
 def _split_trainer(name: str, value: Any) -> dict[str, Any]:
     """If `value` holds the trainer, take out the arguments that it gave up, and return the ids that now have them."""
     if name == "train" and isinstance(value, dict):
-        name, value = _TRAINER, value.get("trainer")
+        name = _TRAINER
+        value = value.get("trainer")
     if name.removeprefix("+") != _TRAINER or not isinstance(value, dict):
         return {}
     if "_target_" in value and not str(value["_target_"]).endswith(".MethodTrainer"):

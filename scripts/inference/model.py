@@ -80,7 +80,8 @@ class Model:
         thickness = length if room >= length else max(room - 2 * context, context)
         thickness = math.ceil(length / math.ceil(length / thickness))
         for start in range(0, length, thickness):
-            first, last = max(0, start - context), min(length, start + thickness + context)
+            first = max(0, start - context)
+            last = min(length, start + thickness + context)
             yield start, start + thickness, first, self._stitch(image.narrow(axis + 1, first, last - first))
 
     def _stitch(self, image: Tensor) -> Tensor:
@@ -101,9 +102,13 @@ def on_scan_grid(
 
     Outside the box that the network saw, all is background.
     """
-    shape, box = list(prepared.grid.canonical().shape), list(prepared.box)
-    total, span, length = shape.pop(axis), box.pop(axis), prepared.image.shape[axis + 1]
-    count, size = span.stop - span.start, max(1, CHUNK_VALUES // (classes * math.prod(shape)))
+    shape = list(prepared.grid.canonical().shape)
+    box = list(prepared.box)
+    total = shape.pop(axis)
+    span = box.pop(axis)
+    length = prepared.image.shape[axis + 1]
+    count = span.stop - span.start
+    size = max(1, CHUNK_VALUES // (classes * math.prod(shape)))
     places = ((torch.arange(count) + 0.5) * length / count - 0.5).clamp(0, length - 1)
 
     def background(planes: int) -> Tensor:
@@ -120,7 +125,8 @@ def on_scan_grid(
                 planes = _resample(slab.movedim(axis + 1, 0), wanted, [side.stop - side.start for side in box])
                 planes = planes.to(device)  # the slab is on the host if the device was full
                 if list(planes.shape[2:]) != shape:
-                    planes, inner = background(len(planes)), planes
+                    inner = planes
+                    planes = background(len(inner))
                     planes[:, :, *box] = inner
                 yield start, planes
             del slab

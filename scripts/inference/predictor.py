@@ -26,6 +26,16 @@ class Scans:
 
 @dataclass
 class Predictor:
+    """Segments each scan, and writes the results.
+
+    Args:
+        segmenter: one model, or an ensemble.
+        dataset: the scans.
+        output_dir: the folder for the label maps and confidence.csv.
+        probabilities: also write each class's probability map.
+        uncertainty: also write the uncertainty map.
+    """
+
     segmenter: Segmenter
     dataset: Scans
     output_dir: Path
@@ -35,7 +45,10 @@ class Predictor:
     def run(self) -> list[Path]:
         """Write every prediction that can be made; then raise for those that could not."""
         self.segmenter.load()
-        folder, written, rows, problems = OutputFolder(Path(self.output_dir), self.dataset.data), [], [], list[str]()
+        folder = OutputFolder(Path(self.output_dir), self.dataset.data)
+        written = []
+        rows = []
+        problems: list[str] = []
         for case in tqdm(self.dataset.data, "predicting", leave=False, disable=None, unit="scan"):
             try:
                 folder.check_free(case.output)
@@ -64,7 +77,8 @@ class Predictor:
             yield "uncertainty", 1 - result.certainty
 
     def _row(self, case: Case, result: Segmentation) -> dict[str, Any]:
-        (confidence, flags, _), scan = self.segmenter.judge(result), result.prepared.scan
+        confidence, flags, _ = self.segmenter.judge(result)
+        scan = result.prepared.scan
         row = {"case": case.name, "file": case.output.as_posix(), "confidence": round(confidence, 5)}
         row["flags"] = "; ".join(flags)
         for name, voxels in zip(self.segmenter.classes, result.voxels.tolist(), strict=True):

@@ -44,7 +44,8 @@ class NetworkInputd(MapTransform):
         self.preprocessor = preprocessor
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
-        meta, array = data["image"].meta, data["image"].cpu().numpy()
+        meta = data["image"].meta
+        array = data["image"].cpu().numpy()
         if array.ndim == 3 or meta.get("original_channel_dim") == -1:
             array = formats.channels_first(array)
         affine = np.asarray(meta["affine"], float)
@@ -62,7 +63,8 @@ class LabelMapd(MapTransform):
         self.postprocessor = postprocessor
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
-        prepared, stitched = data["prepared"], data["pred"].as_subclass(torch.Tensor)
+        prepared = data["prepared"]
+        stitched = data["pred"].as_subclass(torch.Tensor)
         stitched = stitched.reshape(stitched.shape[-4:])  # MONAI Deploy leaves the batch's axis in place
         chunks = on_scan_grid([(0, stitched.shape[1], 0, stitched)], prepared, 0, len(stitched), stitched.device)
         label = decide(chunks, prepared, 0, self.postprocessor).label

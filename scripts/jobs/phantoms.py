@@ -43,7 +43,8 @@ def make_phantom(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 def write_phantoms(folder: Path, labeled: int = 2, unlabeled: int = 60, test: int = 12, seed: int = 0) -> Path:
     """Write a cohort, and return its datalist."""
-    rng, datalist = np.random.default_rng(seed), dict[str, list[dict[str, str]]]()
+    rng = np.random.default_rng(seed)
+    datalist = dict[str, list[dict[str, str]]]()
     for section, count in {"training": labeled, "unlabeled": unlabeled, "test": test}.items():
         for number in range(count):
             image, label = make_phantom(rng)

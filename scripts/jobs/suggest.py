@@ -1,8 +1,11 @@
 """Which unlabelled scans to label next, and drafts of their labels to correct in 3D Slicer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -17,10 +20,15 @@ from ..io import formats
 from ..io.formats import nrrd
 from ..io.volume import Volume
 from ..labels.colours import class_colours
+from ..pipeline.preprocess import Prepared
 
-TABLE, DRAFTS = Path("suggestions.csv"), "drafts"
+TABLE = Path("suggestions.csv")
+DRAFTS = "drafts"
 SAME_SUBJECT = 0.1  # the most novelty that a second scan of one person has
 UNUSUAL = 0.25  # the weight of a scan unlike the cohort, whose label teaches little about the rest
+TYPICAL_SCANS = 300  # enough to tell the typical distance between two scans
+
+Looks = list[tuple[Case, np.ndarray]]  # scans with their thumbnails, as unit vectors
 
 
 def rank(doubt: np.ndarray, looks: np.ndarray, subjects: Sequence[str]) -> list[tuple[int, float]]:
@@ -29,10 +37,13 @@ def rank(doubt: np.ndarray, looks: np.ndarray, subjects: Sequence[str]) -> list[
     `looks` (unit vectors) and `subjects` have the candidates first, and then the labelled scans. Novelty is
     the distance to the nearest scan that is labelled or ranked higher, in typical distances, and at most 1.
     """
-    count, people = len(doubt), np.unique(subjects, return_inverse=True)[1]
-    some = looks[:: len(looks) // 300 + 1]
+    count = len(doubt)
+    people = np.unique(subjects, return_inverse=True)[1]
+    some = looks[:: len(looks) // TYPICAL_SCANS + 1]
     typical = np.median((1 - some @ some.T)[~np.eye(len(some), dtype=bool)]) if len(some) > 1 else 1
-    novelty, waiting, order = np.ones(count), np.ones(count, bool), []
+    novelty = np.ones(count)
+    waiting = np.ones(count, bool)
+    order = []
 
     def take(index: int) -> None:
         distance = (1 - looks[:count] @ looks[index]).clip(0) / max(typical, 1e-6)
@@ -49,42 +60,38 @@ def rank(doubt: np.ndarray, looks: np.ndarray, subjects: Sequence[str]) -> list[
     return order
 
 
+@dataclass(frozen=True)
+class _Candidate:
+    """An unlabelled scan, and what the model made of it."""
+
+    case: Case
+    look: np.ndarray
+    confidence: float
+    flags: list[str]
+    unusual: bool
+
+    @property
+    def doubt(self) -> float:
+        return (1 - self.confidence) * (UNUSUAL if self.unusual else 1)
+
+
 def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int) -> Path:
     """A scan that cannot be read is left out, and named once the rest are ranked."""
     if not cohort.unlabeled:
         raise InputError(*cohort.problems, "there are no unlabelled scans to choose from. Name some with --data.")
     folder = OutputFolder(out, [*cohort.labeled, *cohort.unlabeled])
     folder.check_free(TABLE)
-    cases, looks, verdicts, doubt, problems = [], [], [], [], list[str]()
-    for case in tqdm([*cohort.unlabeled, *cohort.labeled], "predicting", leave=False, disable=None, unit="scan"):
-        try:
-            if case.label:
-                prepared = segmenter.models[0].preprocessor(case)
-            else:
-                result = segmenter(case)
-                prepared = result.prepared
-                confidence, flags, unusual = segmenter.judge(result)
-                verdicts.append((confidence, flags))
-                doubt.append((1 - confidence) * (UNUSUAL if unusual else 1))
-            cases.append(case)
-            looks.append(thumbnail(prepared.image[0].numpy(), THUMBNAIL).ravel())
-        except InputError as error:
-            problems += error.args
-    if not doubt:
+    problems: list[str] = []
+    candidates, labelled = _examine(segmenter, cohort, problems)
+    if not candidates:
         raise InputError(*problems[:3], "no unlabelled scan could be read. If they have moved, say where with --data.")
     rows = []
-    for place, (index, novelty) in enumerate(rank(np.array(doubt), np.array(looks), [c.person for c in cases]), 1):
-        case, (confidence, flags), draft = cases[index], verdicts[index], None
-        try:
-            draft = _write_draft(segmenter, case, folder.inner(DRAFTS)) if place <= drafts else None
-        except InputError as error:
-            problems += error.args
-        scores = {"priority": doubt[index] * novelty, "confidence": confidence, "novelty": novelty}
-        rows.append(
-            {"rank": place, "case": case.name}
-            | {name: round(score, 5) for name, score in scores.items()}
-            | {"flags": "; ".join(flags), "image": case.image[0], "draft": draft}
-        )
+    for place, (candidate, novelty) in enumerate(_ranked(candidates, labelled), 1):
+        draft = None
+        if place <= drafts:
+            with _noting(problems):
+                draft = _write_draft(segmenter, candidate.case, folder.inner(DRAFTS))
+        rows.append(_row(place, candidate, novelty, draft))
     table = folder.write(TABLE, lambda path: write_csv(path, rows, list(rows[0])))
     print(f"Ranked {len(rows)} scans in {table}")
     for row in rows[:drafts]:
@@ -94,8 +101,56 @@ def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int)
     return table
 
 
+@contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        problems += error.args
+
+
+def _examine(segmenter: Segmenter, cohort: Cohort, problems: list[str]) -> tuple[list[_Candidate], Looks]:
+    """The unlabelled scans as candidates, and how the labelled ones look."""
+    candidates = []
+    labelled = []
+    for case in tqdm([*cohort.unlabeled, *cohort.labeled], "predicting", leave=False, disable=None, unit="scan"):
+        with _noting(problems):
+            if case.label:
+                labelled.append((case, _look(segmenter.models[0].preprocessor(case))))
+            else:
+                result = segmenter(case)
+                candidates.append(_Candidate(case, _look(result.prepared), *segmenter.judge(result)))
+    return candidates, labelled
+
+
+def _look(prepared: Prepared) -> np.ndarray:
+    return thumbnail(prepared.image[0].numpy(), THUMBNAIL).ravel()
+
+
+def _ranked(candidates: list[_Candidate], labelled: Looks) -> list[tuple[_Candidate, float]]:
+    """Each candidate with its novelty, best first."""
+    scans = [(candidate.case, candidate.look) for candidate in candidates] + labelled
+    doubt = np.array([candidate.doubt for candidate in candidates])
+    order = rank(doubt, np.array([look for _, look in scans]), [case.person for case, _ in scans])
+    return [(candidates[index], novelty) for index, novelty in order]
+
+
+def _row(place: int, candidate: _Candidate, novelty: float, draft: Path | None) -> dict[str, Any]:
+    return {
+        "rank": place,
+        "case": candidate.case.name,
+        "priority": round(candidate.doubt * novelty, 5),
+        "confidence": round(candidate.confidence, 5),
+        "novelty": round(novelty, 5),
+        "flags": "; ".join(candidate.flags),
+        "image": candidate.case.image[0],
+        "draft": draft,
+    }
+
+
 def _write_draft(segmenter: Segmenter, case: Case, folder: OutputFolder) -> Path:
-    result, stem = segmenter(case), formats.without_extension(case.output)
+    result = segmenter(case)
+    stem = formats.without_extension(case.output)
     scan = result.prepared.scan
     grid = Volume(scan.data, scan.placement)
     if scan.affine is None:  # 3D Slicer does not open HDF5, so it gets a copy of the scan

@@ -32,7 +32,8 @@ def keep_largest(label: np.ndarray, classes: Iterable[int]) -> np.ndarray:
             numbered, sizes = pieces(mask)
             if len(sizes) > 1:
                 if index == FOREGROUND:
-                    owners, values = numbered[mask], label[box][mask]
+                    owners = numbered[mask]
+                    values = label[box][mask]
                     by_class = [np.bincount(owners[values == v], minlength=len(sizes) + 1) for v in np.unique(values)]
                     sizes = balanced_size(np.transpose(by_class)[1:])
                 label[box][mask & (numbered != sizes.argmax() + 1)] = 0

@@ -21,7 +21,8 @@ def write_torchscript(
         scripted = torch.jit.script(network)
     except Exception as error:  # the compiler has many kinds
         raise InputError(f"network_def cannot be compiled to TorchScript: {str(error).strip()[:300]}") from error
-    whole, extras = io.BytesIO(), {"inference.json": json.dumps(config).encode()}
+    whole = io.BytesIO()
+    extras = {"inference.json": json.dumps(config).encode()}
     save_net_with_metadata(scripted, whole, False, False, metadata, extras)
     with zipfile.ZipFile(whole) as source, zipfile.ZipFile(path, "w") as target:
         for name in source.namelist():

@@ -9,7 +9,8 @@ import numpy as np
 from ..cohort.measure import finite_sample, thumbnail
 from ..files import read_json, write_json
 
-LAYOUT_SIDE = 4
+LAYOUT_SIDE = 4  # voxels: a thumbnail this coarse shows the anatomy's layout, and no person
+TEXTURE_REACH = 24  # voxels from the scan's middle, within which its texture is measured
 # A measure is unusual when it lies outside the cohort's range by more than that range, and by more than this.
 LEEWAY = {"field of view": 0.3, "spacing": 0.3, "intensities": 0.4, "texture": 0.5, "layout": 0.3}
 
@@ -18,7 +19,9 @@ Measures = dict[str, np.ndarray]
 
 def measure(image: np.ndarray, shape: np.ndarray, spacing: np.ndarray | None) -> Measures:
     """Of the network's input `image`, and of the scan's own grid."""
-    middle = image[:, *(slice(max(0, n // 2 - 24), n // 2 + 24) for n in image.shape[1:])].astype(np.float32)
+    middle = image[:, *(slice(max(0, n // 2 - TEXTURE_REACH), n // 2 + TEXTURE_REACH) for n in image.shape[1:])].astype(
+        np.float32
+    )
     steps = [np.abs(np.diff(middle, axis=axis)).mean((1, 2, 3)) for axis in (1, 2, 3) if middle.shape[axis] > 1]
     geometry = {} if spacing is None else {"field of view": np.log(shape * spacing), "spacing": np.log(spacing)}
     return geometry | {
@@ -30,6 +33,8 @@ def measure(image: np.ndarray, shape: np.ndarray, spacing: np.ndarray | None) ->
 
 @dataclass(frozen=True)
 class Profile:
+    """The training scans' ranges, which tell when a new scan is unlike them."""
+
     ranges: dict[str, list[list[float]]]  # per measure: the 5th and 95th percentiles
     layout: list[float]  # the mean over scans, to which each scan's is compared
     always: list[int]  # the label values that every label has
@@ -50,7 +55,8 @@ class Profile:
         write_json(path, asdict(self))
 
     def unusual(self, image: np.ndarray, shape: np.ndarray, spacing: np.ndarray | None) -> list[str]:
-        found, names = _compared(measure(image, shape, spacing), np.array(self.layout)), []
+        found = _compared(measure(image, shape, spacing), np.array(self.layout))
+        names = []
         for name in (name for name in self.ranges if name in found):
             low, high = np.array(self.ranges[name])
             if (np.maximum(low - found[name], found[name] - high) > np.maximum(high - low, LEEWAY[name])).any():

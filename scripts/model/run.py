@@ -34,7 +34,8 @@ from ..files import read_json, write_json, write_text
 from ..planning import Plan
 from .migrations import FORMAT, check_format, current_settings
 
-CROSS_VALIDATION, PREVIEW = "cross-validation", "preview"
+CROSS_VALIDATION = "cross-validation"
+PREVIEW = "preview"
 _OURS = (
     *("configs", "models", "logs", "cache", "test", "validation", "folds", CROSS_VALIDATION, PREVIEW),
     *("checkpoint.pt", "datalist.json", "report.html"),

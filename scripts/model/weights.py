@@ -30,7 +30,8 @@ def plain_weights(network: nn.Module) -> dict[str, Tensor]:
 
 def load_weights(network: nn.Module, path: Path, other_classes: bool = False) -> None:
     """With `other_classes`, tensors whose shape does not fit are left as they are."""
-    weights, own = load(path), network.state_dict()
+    weights = load(path)
+    own = network.state_dict()
     try:
         if other_classes:
             weights = own | {name: t for name, t in weights.items() if name not in own or t.shape == own[name].shape}

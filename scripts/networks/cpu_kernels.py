@@ -32,7 +32,9 @@ def from_rows(rows: Tensor, like: Tensor) -> Tensor:
 
 def _affine(rows: Tensor, scale: Tensor, shift: Tensor, out: Tensor) -> Tensor:
     """`rows * scale + shift` per channel, computed in float32 whatever the rows' type."""
-    zero, unused, voxels = scale.new_zeros(rows.shape[1]), scale.new_empty(0), rows.shape[1] // len(scale)
+    zero = scale.new_zeros(rows.shape[1])
+    unused = scale.new_empty(0)
+    voxels = rows.shape[1] // len(scale)
     weights = scale.repeat(voxels), shift.repeat(voxels)
     return torch.native_batch_norm(rows, *weights, zero, zero + 1, False, 0, 0, out=(out, unused, unused))[0]
 
@@ -46,7 +48,8 @@ def _normalise(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float,
     rows, voxels = as_rows(x)
     rows = rows.view(groups, -1, rows.shape[2])
     out = rows if in_place else torch.empty_like(rows)
-    means, variances = weight.new_empty(groups, len(weight)), weight.new_empty(groups, len(weight))
+    means = weight.new_empty(groups, len(weight))
+    variances = weight.new_empty(groups, len(weight))
     spare = weight.new_zeros(rows.shape[2])  # its type makes the statistics float32
     for part, result, mean, variance in zip(rows, out, means, variances, strict=True):
         centres, spreads = (s.view(voxels, -1) for s in torch.batch_norm_update_stats(part, spare, spare, 0))
@@ -77,8 +80,10 @@ class _Normalise(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> Any:
         rows, weight, bias, means, inverses = ctx.saved_tensors
         grad_rows, voxels = as_rows(grads[0])
-        out, count = torch.empty_like(rows) if ctx.leak is None else rows, rows.shape[1] * voxels
-        grad_weight, grad_bias = torch.zeros_like(weight), torch.zeros_like(weight)
+        out = torch.empty_like(rows) if ctx.leak is None else rows
+        count = rows.shape[1] * voxels
+        grad_weight = torch.zeros_like(weight)
+        grad_bias = torch.zeros_like(weight)
         for part, grad, result, mean, inverse in zip(rows, grad_rows.view_as(rows), out, means, inverses, strict=True):
             scale = weight * inverse
             if ctx.leak is not None:

@@ -42,9 +42,11 @@ class UNet(nn.Module):
 
         rates = dropout or [0.0] * len(widths)
         levels = [block(*level) for level in zip([in_channels, *widths[:-1]], widths, rates, strict=True)]
-        self.encode, self.bottom = nn.ModuleList(levels[:-1]), levels[-1]
+        self.encode = nn.ModuleList(levels[:-1])
+        self.bottom = levels[-1]
         self.pool = Pool["max", spatial_dims](2)
-        self.up, self.decode = nn.ModuleList(), nn.ModuleList()
+        self.up = nn.ModuleList()
+        self.decode = nn.ModuleList()
         for here, below in zip(widths[-2::-1], widths[:0:-1], strict=True):
             upsample = nn.Upsample(scale_factor=2.0, mode="bilinear" if spatial_dims == 2 else "trilinear")
             self.up.append(nn.Sequential(conv(below, here, 1), upsample) if narrow else upsample)

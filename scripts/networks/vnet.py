@@ -42,7 +42,8 @@ class VNet(nn.Module):
         super().__init__()
         steps = [[2] * spatial_dims] * 4 if strides is None else [list(step) for step in strides]
         widths = [min(width * 2**level, max_width) for level in range(len(steps) + 1)]
-        conv, transposed = Conv["conv", spatial_dims], Conv["convtrans", spatial_dims]
+        conv = Conv["conv", spatial_dims]
+        transposed = Conv["convtrans", spatial_dims]
 
         def unit(layer: nn.Module, channels: int) -> nn.Module:
             return nn.Sequential(layer, get_norm_layer(norm, spatial_dims, channels), nn.ReLU(inplace=True))
@@ -50,13 +51,15 @@ class VNet(nn.Module):
         def stack(first: int, level: int) -> nn.Module:
             flat = [all(step[axis] == 1 for step in steps[: max(level, 1)]) for axis in range(spatial_dims)]
             kernel = [1 if is_flat and level < len(steps) else 3 for is_flat in flat]
-            out, padding = widths[level], [k // 2 for k in kernel]
+            out = widths[level]
+            padding = [k // 2 for k in kernel]
             inputs = [first] + [out] * (depths[min(level, len(depths) - 1)] - 1)
             return nn.Sequential(*(unit(conv(n, out, kernel, padding=padding), out) for n in inputs))
 
         self.encode, self.down, self.up, self.decode = (nn.ModuleList() for _ in range(4))
         for level, step in enumerate(steps):
-            here, below = widths[level], widths[level + 1]
+            here = widths[level]
+            below = widths[level + 1]
             self.encode.append(stack(here if level else in_channels, level))
             self.down.append(unit(conv(here, below, step, step), below))
             self.up.insert(0, unit(transposed(below, here, step, step), here))

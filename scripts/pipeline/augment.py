@@ -20,7 +20,13 @@ def _uniform(limit: float, *shape: int, device: torch.device) -> Tensor:
 
 @dataclass
 class Reorient:
-    """Mirrors and quarter turns, drawn for each sample with `probability`."""
+    """Mirrors and quarter turns, drawn for each sample.
+
+    Args:
+        mirror_axes: the axes of the patch that may be mirrored.
+        turn_plane: the two axes in which it may be turned, or none.
+        probability: how often a sample is moved at all.
+    """
 
     mirror_axes: Sequence[int]
     turn_plane: Sequence[int]
@@ -52,12 +58,17 @@ class Warp:
     Takes crops with `margin` extra voxels on each side, or with none, and returns crops of `patch_size`.
 
     Args:
+        patch_size: the size of the crops that it returns.
+        spacing: the crops' spacing, which tells the thick axes.
         degrees: the largest rotation about each axis.
         zoom: the largest change of scale along each axis, as a fraction.
         elastic: the standard deviation of the deformation, as a fraction of the patch.
+        probability: how often a crop is warped.
+        device: where the crops are.
     """
 
-    KNOTS = 5
+    KNOTS = 5  # along each axis, between which the deformation is linear
+    MARGIN = 0.15  # of the patch, on each side: room for the default zoom
 
     def __init__(
         self,
@@ -70,11 +81,14 @@ class Warp:
         device: torch.device | str = "cpu",
     ) -> None:
         dims = len(patch_size)
-        self.patch_size, self.degrees, self.zoom, self.elastic = list(patch_size), degrees, zoom, elastic
+        self.patch_size = list(patch_size)
+        self.degrees = degrees
+        self.zoom = zoom
+        self.elastic = elastic
         self.probability = probability
         steps = [1.0] * dims if isinstance(spacing, str) or dims == 2 else list(spacing)
         free = [step < THICK * min(steps) and probability > 0 for step in steps]
-        self.margin = [math.ceil(0.15 * n) * is_free for n, is_free in zip(patch_size, free, strict=True)]
+        self.margin = [math.ceil(self.MARGIN * n) * is_free for n, is_free in zip(patch_size, free, strict=True)]
         self.steps, self.free, self.patch, self.reach = (
             torch.tensor(values, dtype=torch.float32, device=device)
             for values in (steps, free, patch_size, self.margin)
@@ -87,7 +101,9 @@ class Warp:
     def __call__(self, image: Tensor, label: Tensor | None) -> tuple[Tensor, Tensor | None]:
         if not self.probability:
             return image, label
-        samples, dims, device = len(image), len(self.patch_size), image.device
+        samples = len(image)
+        dims = len(self.patch_size)
+        device = image.device
         moving = (torch.rand(samples, 1, 1, device=device) < self.probability) * self.free
         angles = _uniform(math.radians(self.degrees), samples, dims, dims, device=device).triu(1)
         half = ((angles - angles.mT) / 2).tan() * moving * self.free[:, None]
@@ -122,7 +138,8 @@ class Perturb:
     def __call__(self, image: Tensor) -> Tensor:
         if not self.strength:
             return image
-        dims, device = image.ndim - 2, image.device
+        dims = image.ndim - 2
+        device = image.device
         space = tuple(range(2, image.ndim))
 
         def draw(limit: float, side: int = 1) -> Tensor:

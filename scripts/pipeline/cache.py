@@ -32,13 +32,18 @@ class CachedVolumes(Dataset):
     appears only when whole.
 
     Args:
+        data: the checked cases.
+        transform: turns each into the network's input.
+        cache_dir: the folder for the files.
         crop_guides: cases with the labels that `transform.crop_to_label` crops unlabelled scans by.
     """
 
     def __init__(
         self, data: Sequence[Record], transform: Preprocessor, cache_dir: Path, crop_guides: Sequence[Case] = ()
     ) -> None:
-        self.data, self.transform, self.cache_dir = data, transform, Path(cache_dir)
+        self.data = data
+        self.transform = transform
+        self.cache_dir = Path(cache_dir)
         self._guides = {case.image: case for case in crop_guides} if transform.crop_to_label else {}
         self._files = list(in_threads(self._store, data, "caching"))
 
@@ -47,7 +52,8 @@ class CachedVolumes(Dataset):
         if guide := self._guides.get(record.case.image):
             (record,) = with_hidden_labels([record], [guide])
         key = hashlib.sha256(f"{__version__} {record.content} {self.transform!r}".encode()).hexdigest()[:32]
-        image_file, label_file = self.cache_dir / f"{key}.npy", self.cache_dir / f"{key}.label.npy"
+        image_file = self.cache_dir / f"{key}.npy"
+        label_file = self.cache_dir / f"{key}.label.npy"
         if not image_file.exists() or (labelled and not label_file.exists()):
             prepared = self.transform(record.case, with_label=labelled)
             for path, tensor in ((label_file, prepared.label), (image_file, prepared.image.half())):

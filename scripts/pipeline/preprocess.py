@@ -17,9 +17,14 @@ from ..errors import InputError
 from ..io.volume import Volume, check_size
 from ..labels.scheme import LabelScheme
 
+NORMALISED_LIMIT = 100  # no normalised scan has values beyond this, and nearly every raw one has
+ROBUST_PERCENTILES = 0.1, 99.9  # clipping here removes a few extreme voxels, and no tissue
+
 
 @dataclass(frozen=True)
 class Prepared:
+    """A scan as the network takes it, with all that is needed for the way back."""
+
     image: Tensor  # (channel, *space): canonical axes, the plan's spacing, normalised
     label: Tensor | None  # class indices on the same grid
     scan: Volume  # the file's grid and header, with no voxels kept
@@ -29,7 +34,7 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Preprocessor:
-    """The same steps for training and prediction. docs/settings.md describes each field."""
+    """The same steps for training and prediction. Each field but `labels` is a setting; see docs/settings.md."""
 
     labels: LabelScheme
     channels: int
@@ -55,7 +60,9 @@ class Preprocessor:
         spacing = np.array(self.assumed_spacing) if image.spacing is None else image.spacing
         scale = np.ones(3) if isinstance(self.spacing, str) else spacing / self.spacing
         # The papers' HDF5 files are already cropped and normalised.
-        ready = self.trust_hdf5 and scan.affine is None and np.abs(finite_sample(image.data[0])).max() < 100
+        ready = (
+            self.trust_hdf5 and scan.affine is None and np.abs(finite_sample(image.data[0])).max() < NORMALISED_LIMIT
+        )
         margin = None if ready or not case.label else self.crop_to_label
         label = None
         if with_label or margin:
@@ -83,7 +90,8 @@ class Preprocessor:
         indices = self.labels.encode(label)
         if list(indices.shape) == shape:
             return torch.from_numpy(indices)
-        result, most = torch.zeros(shape, dtype=torch.uint8), torch.full(shape, -1.0)
+        result = torch.zeros(shape, dtype=torch.uint8)
+        most = torch.full(shape, -1.0)
         signs = [1 - 2 * (torch.arange(n) % 2) for n in shape]
         chequer = 1e-4 * signs[0][:, None, None] * signs[1][:, None] * signs[2]
         for index in (*label_values(indices, "label"), 0):
@@ -104,15 +112,16 @@ def _box_around(mask: np.ndarray, margin: np.ndarray) -> tuple[slice, ...] | Non
 
 def normalise(channel: np.ndarray, box: tuple[slice, ...], kind: str, window: Sequence[float] | None) -> np.ndarray:
     """The `box` of `channel` in float32, normalised by the statistics of the whole channel."""
-    sample, voxels = finite_sample(channel), np.array(channel[box], np.float32, order="C")
+    sample = finite_sample(channel)
+    voxels = np.array(channel[box], np.float32, order="C")
     np.copyto(voxels, np.median(sample), where=~np.isfinite(voxels))
     outside = voxels == 0 if kind == "nonzero" else None
     low, high = -np.inf, np.inf
     if kind == "nonzero":
         sample = sample[sample != 0] if sample.any() else sample
-        high = float(np.percentile(sample, 99.9))
+        high = float(np.percentile(sample, ROBUST_PERCENTILES[1]))
     elif kind == "robust":
-        low, high = map(float, np.percentile(sample, (0.1, 99.9)))
+        low, high = map(float, np.percentile(sample, ROBUST_PERCENTILES))
         low, high = (low, high) if high > low else (-np.inf, np.inf)
     elif kind in ("ct", "range"):
         low, high = window or (float(voxels.min()), float(voxels.max()))

@@ -13,11 +13,13 @@ from ..io.volume import patch_axes, window
 from ..labels.pieces import FOREGROUND, balanced_size
 from .cache import CachedVolumes
 
-POINTS_PER_CLASS = 1000
+POINTS_PER_CLASS = 1000  # voxels kept to aim at, in each label: enough to cover a structure
 
 
 @dataclass(frozen=True)
 class Crops:
+    """A batch of crops as they were cut, and where each came from."""
+
     image: Tensor  # (sample, channel, *space), on the host
     label: Tensor | None
     names: list[str]
@@ -53,15 +55,21 @@ class Sampler(ABC):
 
     def __call__(self, rng: Generator, extra: Sequence[int] | int = 0) -> Crops:
         """A batch of crops, with `extra` voxels on each side for a warp to draw from."""
-        scans, samples, margin = len(self.dataset), self.cropping.batch_size, np.zeros(3, int)
+        scans = len(self.dataset)
+        samples = self.cropping.batch_size
+        margin = np.zeros(3, int)
         margin[self.axes] = extra
         indices = np.resize(rng.choice(scans, min(scans, samples), replace=False), samples).tolist()
-        images, labels, centres, shapes = [], [], [], []
+        images = []
+        labels = []
+        centres = []
+        shapes = []
         size = self.patch + 2 * margin
         for index in indices:
             image, label = self.dataset[index]
             shape = np.array(image.shape[1:])
-            first, last = np.minimum(shape - self.patch, 0), np.maximum(shape - self.patch, 0)
+            first = np.minimum(shape - self.patch, 0)
+            last = np.maximum(shape - self.patch, 0)
             start = rng.integers(first, last + 1)
             if share := self.cropping.foreground_share:
                 point = self.aim(index, shape, rng) if rng.random() < share else None
@@ -81,7 +89,12 @@ class Sampler(ABC):
 
 
 class LabeledSampler(Sampler):
-    """Aims at a random voxel of a random class."""
+    """Aims at a random voxel of a random class.
+
+    Args:
+        dataset: the labelled scans.
+        cropping: what to crop.
+    """
 
     def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
         super().__init__(dataset, cropping)

@@ -14,6 +14,8 @@ from .sample import Crops, Sampler
 
 @dataclass(frozen=True)
 class Draw:
+    """One step's augmented crops, on the training device."""
+
     image: Tensor
     label: Tensor | None
     crops: Crops
@@ -22,6 +24,15 @@ class Draw:
 
 @dataclass
 class Stream:
+    """Draws a batch of augmented crops each time it is called with a step's random generator.
+
+    Args:
+        sampler: cuts the crops.
+        reorient: mirrors and turns them.
+        device: where they are augmented and trained on.
+        warp: deforms them first, if it is given.
+    """
+
     sampler: Sampler
     reorient: Reorient
     device: torch.device

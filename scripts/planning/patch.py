@@ -11,15 +11,24 @@ from .choices import Plan
 
 THINNEST = 3  # voxels across the thinnest structure, below which the resolution is not lowered
 CONTEXT = 1.1, 1.6  # the patch's field of view, in extents of the foreground: least and most
-FEWEST_SLICES, FEWEST_VOXELS = 4, 8  # along a thick axis of the patch, and along any other
-PATCH_VOXELS = 24**3, 128**3
-WIDE_PATCH = 400_000  # voxels
+FEWEST_SLICES = 4  # along a thick axis of the patch
+FEWEST_VOXELS = 8  # along any other
+PATCH_VOXELS = 24**3, 128**3  # least and most
+WIDE_PATCH = 400_000  # voxels, from which the optimiser's work on a wider network is a small share of a step
 THICK_COST = 3  # a network that halves only two axes takes about twice the work a voxel, and more steps to learn
+STEPS_IN_ONE_MINUTE = 900  # the steps that a budget of one minute aims at; an hour then has about 7,000
+CONTEXT_GROWTH = 0.4  # the field of view grows as this power of the room around the target, so it stays near it
+OVERSHOOT = 1.2  # a field of view this much over the allowance is trimmed, and costs no resolution
+COARSENING = 1.05  # the spacing is tried in steps of this factor
+FITTING_ROUNDS = 20  # of scaling the patch and clipping it to the scans, which is ample for it to settle
+BOTTOM_VOXELS = 450  # at the network's lowest level, where a few convolutions then see the whole patch
+MOST_STEPS_DOWN = 5
+SHORTEST_HALVED = 6  # voxels: half of a shorter axis would be less than a kernel
 
 
 def _step_voxels(minutes: float, work_per_second: float) -> float:
     """Time is shared evenly between more steps and larger ones, so both grow as its root."""
-    return work_per_second * 60 * minutes / (900 * math.sqrt(minutes))
+    return work_per_second * 60 * minutes / (STEPS_IN_ONE_MINUTE * math.sqrt(minutes))
 
 
 def _plan_batch(plan: Plan, step_voxels: float, scan_voxels: float) -> int:
@@ -33,7 +42,8 @@ def plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float,
     """`spacings` are those of the training scans."""
     native = np.median(spacings, 0)
     sizes = np.array([record.image.shape for record in survey.training]) * spacings  # millimetres
-    scan, thick = np.median(sizes, 0), native >= THICK * native.min()
+    scan = np.median(sizes, 0)
+    thick = native >= THICK * native.min()
     dims = plan.choose("spatial_dims", 3, "volumes are segmented whole, not slice by slice")
     thickest = max(range(3), key=lambda axis: (round(native[axis] / native.min(), 1), -scan[axis] / native[axis]))
     plan.choose("slice_axis", thickest, "the axis with the thickest or fewest slices")
@@ -48,10 +58,11 @@ def plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float,
     allowance = step_voxels / _plan_batch(plan, step_voxels, (scan / native)[axes].prod())
     allowance = float(np.clip(allowance, PATCH_VOXELS[0] / cost, PATCH_VOXELS[1] / cost))
     view = np.minimum(np.where(thick, FEWEST_SLICES * native, _view(survey, spacings, scan, ~thick)), scan)
-    spacing, step = native.copy(), native.min()
+    spacing = native.copy()
+    step = native.min()
     coarsest = 0 if plan.settings["patch_size"] else _thickness(plan, survey, spacings, ~thick) / THINNEST
-    while np.prod(view[axes] / spacing[axes]) > 1.2 * allowance and step * 1.05 <= coarsest:
-        step *= 1.05
+    while np.prod(view[axes] / spacing[axes]) > OVERSHOOT * allowance and step * COARSENING <= coarsest:
+        step *= COARSENING
         spacing[axes] = np.maximum(native, step)[axes]
     reason = "the scans' median"
     if step > native.min():
@@ -66,7 +77,7 @@ def plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float,
     # Scale the field of view to the allowance, but never past the scans.
     fewest = np.where(thick, FEWEST_SLICES, FEWEST_VOXELS)[axes]
     patch, most = (np.maximum((extent / spacing)[axes], fewest) for extent in (view, scan))
-    for _ in range(20):
+    for _ in range(FITTING_ROUNDS):
         patch = np.clip(patch * (allowance / patch.prod()) ** (1 / dims), fewest, most)
     _fit_network(plan, patch, spacing[axes])
 
@@ -76,7 +87,7 @@ def _view(survey: Survey, spacings: np.ndarray, scan: np.ndarray, fine: np.ndarr
     pairs = zip(survey.labels, spacings, strict=False)
     extent = np.median([label.extent * spacing for label, spacing in pairs if label.structures], 0)
     room = np.exp(np.log(scan / extent)[fine].mean())
-    return np.asarray(extent * np.clip(room**0.4, *CONTEXT))
+    return np.asarray(extent * np.clip(room**CONTEXT_GROWTH, *CONTEXT))
 
 
 def _thickness(plan: Plan, survey: Survey, spacings: np.ndarray, fine: np.ndarray) -> float:
@@ -107,11 +118,12 @@ def _fit_network(plan: Plan, patch: np.ndarray, spacing: np.ndarray) -> None:
 def _strides(patch: np.ndarray, spacing: np.ndarray, exact: bool) -> list[list[int]]:
     """Thick axes wait until the others have caught up. With `exact`, only even sizes are halved."""
     strides: list[list[int]] = []
-    while len(strides) < 5 and (patch.prod() > 450 or not strides):
-        possible = (patch >= 6) & ((patch % 2 == 0) | (not exact))
+    while len(strides) < MOST_STEPS_DOWN and (patch.prod() > BOTTOM_VOXELS or not strides):
+        possible = (patch >= SHORTEST_HALVED) & ((patch % 2 == 0) | (not exact))
         if not possible.any():
             break
         stride = 1 + (possible & (spacing < 2 * spacing[possible].min()))
         strides.append(stride.tolist())
-        patch, spacing = patch / stride, spacing * stride
+        patch = patch / stride
+        spacing = spacing * stride
     return strides

@@ -16,15 +16,24 @@ from .sliding_windows import plan_sliding_windows
 from .symmetry import plan_symmetry
 
 if TYPE_CHECKING:
-    from ..hardware import Hardware
+    from ..hardware import Hardware  # planning itself needs no PyTorch
 
-DEFAULT_STEPS, LONGEST_DEFAULT_MINUTES = 8000, 60
-GAMMA = 0.4, 1.0  # least and most
+DEFAULT_STEPS = 8000
+LONGEST_DEFAULT_MINUTES = 60
+PRETRAIN_SHARE = 0.2  # near the papers' own, which lie between an eighth and two sevenths
+GAMMA = 0.4, 1.0  # least and most: some change of contrast even in a uniform cohort, and none past recognition
+GAMMA_MARGIN = 1.25  # the gap in contrast is an estimate, so the changes reach a little further
+# Hounsfield units put air, lung or padding far below zero, and tissue not far above it.
+CT_LOWEST = -4200, -500
+CT_HIGHEST = -200, 5000
+CT_SHARE = 0.8  # of the scans that must look so, as a few may have no air in view
+LEAST_WINDOW_MARGIN = 100  # Hounsfield units, so that a uniform structure keeps its surroundings
 
 
 def make_plan(survey: Survey, settings: dict[str, Any], hardware: "Hardware") -> Plan:
     """Plan from the training cases. Of the others, only the size of the validation list counts."""
-    plan, work_per_second = Plan(dict(settings)), hardware.work_per_second(settings["iterations"] is None)
+    plan = Plan(dict(settings))
+    work_per_second = hardware.work_per_second(settings["iterations"] is None)
     _plan_classes(plan, survey)
     _plan_intensity(plan, survey)
     _plan_gamma(plan, survey)
@@ -72,14 +81,16 @@ def _plan_intensity(plan: Plan, survey: Survey) -> None:
     usual = [f"_{index:04}" for index in range(channels) if channels > 1]
     suffixes = {suffix: index for index, suffix in enumerate(survey.cohort.channel_suffixes or usual)}
     plan.choose("channel_suffixes", suffixes, "endings of a scan's files, if it has several")
-    low, high = np.array([image.low for image in images]), np.array([image.high for image in images])
-    # Hounsfield units put air, lung or padding far below zero, and tissue not far above it.
-    ct = ((low > -4200) & (low < -500) & (high > -200) & (high < 5000)).mean(0) >= 0.8
+    low = np.array([image.low for image in images])
+    high = np.array([image.high for image in images])
+    like_ct = (low > CT_LOWEST[0]) & (low < CT_LOWEST[1]) & (high > CT_HIGHEST[0]) & (high < CT_HIGHEST[1])
+    ct = like_ct.mean(0) >= CT_SHARE
     reason = "CT: air lies far below zero" if ct.any() else "not CT: each scan is clipped and z-scored on its own"
     kinds = plan.choose("intensity", ["ct" if is_ct else "robust" for is_ct in ct], reason)
     seen = [label for label in survey.labels if label.structures]
-    first, last = np.min([label.low for label in seen], 0), np.max([label.high for label in seen], 0)
-    margin = np.maximum((last - first) / 2, 100)
+    first = np.min([label.low for label in seen], 0)
+    last = np.max([label.high for label in seen], 0)
+    margin = np.maximum((last - first) / 2, LEAST_WINDOW_MARGIN)
     fitted = np.stack([first - margin, last + margin], 1).round().tolist()
     windows = [window if kind == "ct" else None for window, kind in zip(fitted, itertools.cycle(kinds))]
     windows = plan.choose("windows", windows, "for CT, the labelled structures' range and half as much either side")
@@ -94,7 +105,7 @@ def _plan_gamma(plan: Plan, survey: Survey) -> None:
     labeled = np.array([record.image.contrast for record in survey.records["labeled"]])
     gaps = [(np.abs(labeled - record.image.contrast) * uncalibrated).max(1).min() for record in survey.training]
     reason = "changes of contrast wide enough to reach from the labelled scans to 9 in 10 of all"
-    plan.choose("gamma", round(float(np.clip(1.25 * np.percentile(gaps, 90), *GAMMA)), 2), reason)
+    plan.choose("gamma", round(float(np.clip(GAMMA_MARGIN * np.percentile(gaps, 90), *GAMMA)), 2), reason)
 
 
 def _plan_geometry(plan: Plan, survey: Survey) -> np.ndarray:
@@ -124,6 +135,7 @@ def _plan_schedule(plan: Plan, survey: Survey, steps_per_minute: float) -> None:
         settings["pretrain_share"] = None
         plan.choose("pretrain_share", 1.0, "training uses the labels alone")
     elif settings["pretrain_iterations"] is None or settings["pretrain_share"] == 1:
-        plan.choose("pretrain_share", 0.2, "of the budget, on the labels alone, to give the teachers a fair start")
+        reason = "of the budget, on the labels alone, to give the teachers a fair start"
+        plan.choose("pretrain_share", PRETRAIN_SHARE, reason)
     else:
         plan.choose("pretrain_iterations", None, "")

@@ -1,4 +1,4 @@
-"""Planning what whole scans cost: the windows' stride in prediction, and how often to validate."""
+"""Planning what whole scans cost: the sliding windows' stride in prediction, and how often to validate."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from .patch import PATCH_VOXELS
 
 WINDOW_VOXELS = 8e6  # to spend on the median scan: about a second on two cores
 STEP_PASSES = 5  # a step's work on each of `batch_size` crops, in forward passes: two teachers' and the student's three
-VALIDATION_SHARE = 0.02
+VALIDATION_SHARE = 0.02  # of the budget
 
 
 def validation_stride(patch: Sequence[int]) -> list[int]:
@@ -20,7 +20,8 @@ def validation_stride(patch: Sequence[int]) -> list[int]:
 
 def _window_voxels(plan: Plan, record: Record, stride: list[int]) -> float:
     """The voxels of all the windows over a scan. A very small window costs as much as one of the least patch."""
-    settings, shape = plan.settings, record.image.shape
+    settings = plan.settings
+    shape = record.image.shape
     if settings["spacing"] != "native":
         stored = settings["assumed_spacing"] if record.image.spacing is None else record.image.spacing
         shape = (shape * stored / settings["spacing"]).round()

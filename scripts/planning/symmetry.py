@@ -12,7 +12,9 @@ from ..cohort.survey import Survey
 from ..errors import InputError
 from .choices import Plan
 
-MOST_SCANS = 300
+MOST_SCANS = 300  # every pair is compared, and more would not change the answer
+SIDE_BY_SIDE = 0.5  # the gap between two classes' centres, in their summed spreads, from which each has its side
+LEAST_SELF_OVERLAP = 0.5  # of a class with its mirror image, below which it keeps to one side
 TOLERANCE = 1.3  # how much further from its nearest neighbour a moved scan may be
 
 
@@ -46,11 +48,11 @@ def sidedness(labels: Sequence[LabelFacts], axis: int) -> str:
             for case in profiles
             if a in case and b in case
         ]
-        if gaps and abs(np.median(gaps)) > 0.5:
+        if gaps and abs(np.median(gaps)) > SIDE_BY_SIDE:
             return f"classes {a} and {b} lie side by side"
     for value in values:
         pooled = np.mean([case[value] for case in profiles if value in case], 0)
-        if np.minimum(pooled, pooled[::-1]).sum() < 0.5:
+        if np.minimum(pooled, pooled[::-1]).sum() < LEAST_SELF_OVERLAP:
             return f"class {value} keeps to one side"
     return ""
 

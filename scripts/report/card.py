@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from .. import CONFIGS, __version__
 from ..config.layering import Config
 from ..files import read_json
+from ..labels.scheme import LabelScheme
 from ..model.run import RunFolder
 from ..scoring.metrics import METRICS
 from ..tables import markdown_table, markdown_text
@@ -23,8 +24,10 @@ def _inert(text: str) -> str:
 
 
 def make_metadata(run: RunFolder, config: Config) -> dict[str, Any]:
-    metadata, classes = read_json(CONFIGS / "metadata.json"), config["classes"]
-    listed, channels = ", ".join(f"{value}: {name}" for name, value in classes.items()), config["channels"]
+    metadata = read_json(CONFIGS / "metadata.json")
+    classes = config["classes"]
+    listed = ", ".join(f"{value}: {name}" for name, value in classes.items())
+    channels = config["channels"]
     modality = "CT" if set(config["intensity"]) == {"ct"} else "n/a"
     libraries = {"monai_version": "monai", "pytorch_version": "torch", "numpy_version": "numpy"}
     metadata |= {key: version(name).partition("+")[0] for key, name in libraries.items()}
@@ -47,14 +50,15 @@ def make_metadata(run: RunFolder, config: Config) -> dict[str, Any]:
         "channel_def": {str(index): f"channel {index}" for index in range(channels)},
     }
     formats["outputs"]["pred"] |= both | {
-        "num_channels": len(classes) + 1,
+        "num_channels": LabelScheme(classes).channels,
         "channel_def": {"0": "background"} | {str(value): _inert(name) for name, value in classes.items()},
     }
     return dict(metadata)
 
 
 def make_card(run: RunFolder, config: Config, metadata: dict[str, Any], onnx: bool) -> str:
-    record, tables = run.record(), {}
+    record = run.record()
+    tables = {}
     for use, summary in run.summaries().items():
         entries = [(entry.get("name", f"class {value}"), entry) for value, entry in summary["classes"].items()]
         rows = [[name, *(f"{entry[m]:.3f}" for m in METRICS)] for name, entry in [*entries, ("mean", summary["mean"])]]

@@ -62,8 +62,10 @@ def three_planes(overlay: Overlay, colours: dict[int, Colour]) -> Figure:
     sizes = np.array([panel.steps * panel.image.shape for panel in panels.values()])
     gap = 0.07 * sizes[:, 0].sum()
     rim = gap / 4
-    width, height = sizes[:, 0].sum() + 4 * gap, sizes[:, 1].max() + 2.4 * gap
-    figure, left = Figure(figsize=(6.4, 6.4 * height / width), facecolor="black"), gap
+    width = sizes[:, 0].sum() + 4 * gap
+    height = sizes[:, 1].max() + 2.4 * gap
+    figure = Figure(figsize=(6.4, 6.4 * height / width), facecolor="black")
+    left = gap
     for (axis, panel), (across, up) in zip(panels.items(), sizes, strict=True):
         axes = figure.add_axes((left / width, (height - up) / 2 / height, across / width, up / height))
         panel.draw(axes, colours)
@@ -87,11 +89,13 @@ def three_planes(overlay: Overlay, colours: dict[int, Colour]) -> Figure:
 
 def batch(snapshot: Snapshot, colours: dict[int, Colour]) -> Figure:
     """Each sample as the student gets it, with its labels, and with where those came from."""
-    count, (across, up) = len(snapshot["image"]), snapshot["steps"] * snapshot["image"].shape[1:]
+    count = len(snapshot["image"])
+    across, up = snapshot["steps"] * snapshot["image"].shape[1:]
     figure = Figure(figsize=(6.4, np.clip(3 * 6.4 / count * up / across, 2.4, 6.4)))
     grid = figure.subplots(3, count, squeeze=False)
     figure.subplots_adjust(0.01, 0.01, 0.99, 0.99, 0.04, 0.04)
-    by_index, origins = dict(enumerate(colours.values(), 1)), {1: (0.1, 0.75, 0.3), 2: (0.75, 0.2, 0.85)}
+    by_index = dict(enumerate(colours.values(), 1))
+    origins = {1: (0.1, 0.75, 0.3), 2: (0.75, 0.2, 0.85)}
     sources = snapshot["real"] + 2 * snapshot["pseudo"]
     for column, image, label, source in zip(grid.T, snapshot["image"], snapshot["label"], sources, strict=True):
         blank = np.zeros_like(label)

@@ -30,7 +30,8 @@ _CURVES = {
 
 
 def write_report(run: RunFolder, cohort: Cohort) -> Path:
-    record, plan = run.record(), read_yaml(run.path / "configs" / "plan.yaml")
+    record = run.record()
+    plan = read_yaml(run.path / "configs" / "plan.yaml")
     lines = (run.path / "configs" / "plan.yaml").read_text(encoding="utf-8").splitlines()
     reasons = [line.removeprefix("# ") for line in lines if line.startswith("# ")]
     names = {value: name for name, value in plan["classes"].items()}
@@ -79,15 +80,19 @@ def _overlays(
 ) -> Iterator[dict[str, str]]:
     """The best, median and worst held-out scans; with none, unlabelled scans by the model's confidence."""
     use = next(iter(run.summaries()), PREVIEW)
-    folders, cases = [run.path / use / "predictions"], cohort.groups().get(use, cohort.unlabeled)
+    folders = [run.path / use / "predictions"]
+    cases = cohort.groups().get(use, cohort.unlabeled)
     if use == CROSS_VALIDATION:
-        count, cases = record.get("folds", 0), cohort.labeled
+        count = record.get("folds", 0)
+        cases = cohort.labeled
         folders = [run.fold(number + 1, count) / "test" / "predictions" for number in range(count)]
     if use != PREVIEW:
-        scores, measure = case_dice(run.path / use), "Dice"
+        scores = case_dice(run.path / use)
+        measure = "Dice"
         titles = "Best", "Median", "Worst"
     elif (table := folders[0] / CONFIDENCE).exists():
-        scores, measure = {row["case"]: float(row["confidence"]) for row in read_csv(table)}, "confidence"
+        scores = {row["case"]: float(row["confidence"]) for row in read_csv(table)}
+        measure = "confidence"
         titles = "Most confident", "Median", "Least confident"
     else:
         return

@@ -9,11 +9,13 @@ import numpy as np
 from ..model.run import CROSS_VALIDATION, RunFolder
 from ..scoring.statistics import case_dice, mean_interval
 
-FEW = 10
+FEW = 10  # scans, below which a mean score is only a rough idea
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The top of the report: its one-line result, and sentences on what was and was not measured."""
+
     headline: str
     measured: list[str]
     unmeasured: list[str]
@@ -35,7 +37,9 @@ def judge(run: RunFolder, record: Mapping[str, Any]) -> Verdict:
             ["The curves show training so far. A falling loss is no sign of accuracy."],
             ["Accuracy. If training has stopped, repeat its command to resume it."],
         )
-    headlines, measured, unmeasured = [], [], []
+    headlines = []
+    measured = []
+    unmeasured = []
     for use, summary in run.summaries().items():
         headlines.append(f"Mean Dice {summary['mean']['dice']:.2f} on {held_out(use, summary['cases'], record)}.")
         measured.append(" ".join([headlines[-1], *_qualifications(run, use, summary, record)]))

@@ -27,7 +27,8 @@ class DCPAlgo(BundleAlgo):
     def export_to_disk(self, output_path: str, algo_name: str, **kwargs: Any) -> None:
         """Write the fold's datalist. No scan of a held-out subject is trained on."""
         source = read_yaml(Path(self.data_list_file))
-        datalist, root = read_object(Path(source["datalist"])), Path(source["dataroot"]).absolute()
+        datalist = read_object(Path(source["datalist"]))
+        root = Path(source["dataroot"]).absolute()
 
         def located(entry: Any) -> dict[str, Any]:
             entry = entry if isinstance(entry, dict) else {"image": entry}

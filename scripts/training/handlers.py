@@ -28,10 +28,16 @@ from .trainer import MethodTrainer
 
 
 class Monitor:
-    """Every `interval` steps, waits for the device once, stops on a loss that is not finite, and logs means."""
+    """Logs the means of the loss and the method's figures, and stops on a loss that is not finite.
+
+    Args:
+        log_dir: the folder for TensorBoard's files.
+        interval: the steps between logs. It waits for the device only then.
+    """
 
     def __init__(self, log_dir: Path, interval: int) -> None:
-        self.log_dir, self.interval = log_dir, interval
+        self.log_dir = log_dir
+        self.interval = interval
         self._pending: list[dict[str, Any]] = []
 
     def attach(self, trainer: MethodTrainer) -> None:
@@ -88,7 +94,8 @@ class ProgressBar:
         )
 
     def _after_step(self, trainer: MethodTrainer) -> None:
-        schedule, loss = trainer.schedule, trainer.state.metrics.get("loss")
+        schedule = trainer.schedule
+        loss = trainer.state.metrics.get("loss")
         self._bar.set_description_str("self-training" if schedule.switch else "on the labels", refresh=False)
         self._bar.set_postfix_str(f"step {schedule.iteration}" + (f", loss {loss:.3f}" if loss else ""), refresh=False)
         self._bar.update(min(schedule.spent, schedule.budget) - self._bar.n - 1e-9)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 _QUINTIC = 3.4445, -4.7750, 2.0315  # Jordan et al., "Muon: an optimizer for hidden layers in neural networks"
 NARROWEST = 8  # channels in and out, below which a kernel is the network's stem or head
+ADAMW_STEP = 0.2  # the usual root mean square of an AdamW update, so that both can share a learning rate
 
 
 def orthogonalise(matrices: Tensor, steps: int = 5) -> Tensor:
@@ -25,6 +26,13 @@ class Muon(torch.optim.AdamW):
     """Steps each kernel along its orthogonalised momentum, at the size that an AdamW step would have.
 
     `torch.optim.Muon` takes matrices only and always computes in bfloat16, which many processors emulate.
+
+    Args:
+        network: the module whose parameters it trains.
+        lr: the learning rate.
+        weight_decay: as in AdamW.
+        dtype: the training's number format.
+        momentum: of the kernels' gradients.
     """
 
     def __init__(
@@ -35,11 +43,13 @@ class Muon(torch.optim.AdamW):
         others = [p for p in learning if all(p is not kernel for kernel in kernels)]
         fused = dtype != torch.float16  # a loss scaler would leave a fused optimiser to unscale the gradients itself
         super().__init__([{"params": others}, {"params": kernels}], lr, weight_decay=weight_decay, fused=fused)
-        self.momentum, self.dtype = momentum, dtype if dtype == torch.bfloat16 else torch.float32
+        self.momentum = momentum
+        self.dtype = dtype if dtype == torch.bfloat16 else torch.float32
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        group, alike = self.param_groups[1], defaultdict(list)
+        group = self.param_groups[1]
+        alike = defaultdict(list)
         for kernel in group["params"]:
             if kernel.grad is not None:
                 if not self.state[kernel]:  # AdamW wants a `step` in every state that it loads
@@ -50,7 +60,7 @@ class Muon(torch.optim.AdamW):
                 kernel.grad = None  # so that AdamW passes it by
         for shape, pairs in alike.items():
             updates = orthogonalise(torch.stack([ahead.flatten(1) for _, ahead in pairs]))
-            size = 0.2 * math.sqrt(max(updates.shape[1:]))
+            size = ADAMW_STEP * math.sqrt(max(updates.shape[1:]))
             for (kernel, _), update in zip(pairs, updates, strict=True):
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
                 kernel.sub_(update.view(shape).movedim(-1, 1), alpha=group["lr"] * size)

@@ -12,12 +12,21 @@ import torch
 from ..method.base import Step
 from . import ranks
 
+FIRST_RATE = 0.05  # the share of the peak rate at which a warm-up starts, so that no step is wasted
+
 
 class Schedule:
     """Yields steps until `iterations` or `minutes` are spent. The trainer calls `advance` after each.
 
     Every random draw of a step, NumPy's and PyTorch's, follows from the seed, the step's number and
     the process's rank, so resuming needs no saved random state.
+
+    Args:
+        seed: decides every random draw.
+        iterations: the budget in steps.
+        minutes: the budget in time, if there is none in steps.
+        pretrain_share: the first stage's share of the budget.
+        pretrain_iterations: its steps, in place of a share.
     """
 
     def __init__(
@@ -28,13 +37,15 @@ class Schedule:
         pretrain_share: float | None,
         pretrain_iterations: int | None,
     ) -> None:
-        self.seed, self.timed = seed, iterations is None
+        self.seed = seed
+        self.timed = iterations is None
         self.budget: float = iterations or 60 * (minutes or 0)
         self.pretrain_steps = None if pretrain_share == 1 else pretrain_iterations
         self.pretrain_budget = self.budget if self.pretrain_steps is not None else (pretrain_share or 0) * self.budget
         if not self.timed:
             self.pretrain_budget = round(self.pretrain_budget)
-        self.iteration, self.seconds = 0, 0.0
+        self.iteration = 0
+        self.seconds = 0.0
         self.switch: tuple[int, float] | None = None  # the step, and the budget spent, when self-training began
         self._tick = 0.0
         self._switch_if_due()
@@ -72,14 +83,17 @@ class Schedule:
     def advance(self) -> None:
         now = time.monotonic()
         self.seconds = ranks.first_says(self.seconds + now - self._tick)  # one clock, so all stop together
-        self.iteration, self._tick = self.iteration + 1, now
+        self.iteration = self.iteration + 1
+        self._tick = now
         self._switch_if_due()
 
     def state_dict(self) -> dict[str, Any]:
         return {"iteration": self.iteration, "seconds": self.seconds, "switch": self.switch}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.iteration, self.seconds, self.switch = state["iteration"], state["seconds"], state["switch"]
+        self.iteration = state["iteration"]
+        self.seconds = state["seconds"]
+        self.switch = state["switch"]
 
 
 @dataclass
@@ -90,7 +104,7 @@ class Cosine:
     warm_up: float = 0.05
 
     def __call__(self, step: Step) -> float:
-        rise = min(1, 0.05 + step.progress / self.warm_up) if self.warm_up else 1
+        rise = min(1, FIRST_RATE + step.progress / self.warm_up) if self.warm_up else 1
         return self.peak * rise * (1 + math.cos(math.pi * step.progress)) / 2
 
 

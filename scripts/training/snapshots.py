@@ -12,14 +12,23 @@ from ..method.batch import PSEUDO, REAL
 from . import ranks
 from .trainer import MethodTrainer
 
-SAMPLES, VOXELS = 4, 5000
+SAMPLES = 4  # of a batch, as many as fit across the report's page
+VOXELS = 5000  # for the report's curve of intensities
 
 
 class Snapshots:
-    """Once in each tenth of the run, saves a batch of each kind: `pretraining`, `A` and `B`."""
+    """Once in each tenth of the run, saves a batch of each kind that the method has.
+
+    Args:
+        log_dir: the folder for the files.
+        slice_axis: the axis across the slices that are kept.
+        spacing: the crops' spacing, so that they are drawn to scale.
+    """
 
     def __init__(self, log_dir: Path, slice_axis: int, spacing: Sequence[float] | str) -> None:
-        self.log_dir, self.slice_axis, self._saved = log_dir, slice_axis, dict[str, int]()
+        self.log_dir = log_dir
+        self.slice_axis = slice_axis
+        self._saved: dict[str, int] = {}
         self.steps = np.ones(2) if isinstance(spacing, str) else np.delete(spacing, slice_axis)
 
     def attach(self, trainer: MethodTrainer) -> None:

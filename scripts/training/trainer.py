@@ -120,8 +120,13 @@ class MethodTrainer(SupervisedTrainer):
     def pretraining_state(self) -> dict[str, Stateful]:
         """What the first stage hands on to self-training, by its name in a checkpoint."""
         others = nn.ModuleList(student for student in self.method.students if student is not self.network)
-        own = {"schedule": self.schedule, "network": self.network, "loss_scaler": self.loss_scaler}
-        return own | {"other_students": others} | self.handler_state
+        return {
+            "schedule": self.schedule,
+            "network": self.network,
+            "other_students": others,
+            "loss_scaler": self.loss_scaler,
+            **self.handler_state,
+        }
 
     def shared_state(self) -> dict[str, Stateful]:
         """All the state that is the same in every process."""

@@ -19,9 +19,16 @@ from .trainer import MethodTrainer
 
 
 class Validator:
-    """Scores the student after the first stage and `checks` times in the run's second half, and keeps the best.
+    """Scores the model after the first stage and in the run's second half, and keeps its best weights.
 
     The score is the mean Dice at the plan's spacing, with windows that overlap by a quarter.
+
+    Args:
+        dataset: the validation cases.
+        checks: how often to score in the second half.
+        patch_size: the size of a sliding window.
+        slice_axis: the axis across the slices, for a 2D network.
+        one_piece: the class indices of which only the largest piece is kept.
     """
 
     def __init__(
@@ -32,7 +39,10 @@ class Validator:
         self.one_piece = one_piece
         self.marks = np.linspace(0.5, 1, checks + 1)[1:]
         self.inferer = SlidingWindows(self.labels, patch_size, validation_stride(patch_size), slice_axis)
-        self.passed, self.step, self.dice, self.weights = 0, 0, -1.0, dict[str, Tensor]()
+        self.passed = 0
+        self.step = 0
+        self.dice = -1.0
+        self.weights: dict[str, Tensor] = {}
 
     def attach(self, trainer: MethodTrainer) -> None:
         if len(self.dataset):
@@ -43,14 +53,19 @@ class Validator:
         schedule = trainer.schedule
         passed = int((self.marks * schedule.budget <= schedule.spent).sum())
         if passed > self.passed or schedule.just_switched:
-            self.passed, dice = passed, self._score(trainer)
+            self.passed = passed
+            dice = self._score(trainer)
             trainer.outcome.figures["validation_dice"] = torch.tensor(dice)
             if dice >= self.dice:
-                self.step, self.dice, self.weights = schedule.iteration, dice, plain_weights(trainer.network)
+                self.step = schedule.iteration
+                self.dice = dice
+                self.weights = plain_weights(trainer.network)
 
     @torch.no_grad()
     def _score(self, trainer: MethodTrainer) -> float:
-        network, hardware, scores = deepcopy(trainer.network).eval(), trainer.hardware, []
+        network = deepcopy(trainer.network).eval()
+        hardware = trainer.hardware
+        scores = []
         for index in range(ranks.rank(), len(self.dataset), ranks.size()):
             image, truth = self.dataset[index]
             assert truth is not None
