@@ -30,11 +30,15 @@ class Frame:
         return all(abs(ours - theirs) < SAME_DIRECTION for ours, theirs in zip(self.axes, axes, strict=True))
 
     def affine(self) -> np.ndarray:
-        """From (column, row, millimetres along the normal) to LPS."""
-        along, down = (np.divide(axis, np.linalg.norm(axis)) for axis in (self.axes[:3], self.axes[3:]))
-        normal = np.cross(along, down)
-        columns = [along * self.spacing[0], down * self.spacing[1], normal / np.linalg.norm(normal), self.position]
+        """From (column, row, millimetres along the normal) to LPS. Rounded axes are squared up as by ITK."""
+        normal = _unit(np.cross(self.axes[:3], self.axes[3:]))
+        along = _unit(np.cross(self.axes[3:], normal))
+        columns = [along * self.spacing[0], np.cross(normal, along) * self.spacing[1], normal, self.position]
         return np.vstack([np.transpose(columns), [0, 0, 0, 1]])
+
+
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector * (1 / np.sqrt((vector**2).sum()))
 
 
 def frame_value(dataset: Dataset, index: int, group: str, keyword: str) -> Any:
