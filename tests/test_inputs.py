@@ -210,7 +210,7 @@ def test_every_problem_is_listed_at_once_before_training(tmp_path):
     slicer(labels / "case4.seg.nrrd", np.array([label > 0, label == 2], np.uint8), [("organ", 0, 1), ("tumour", 1, 1)])
     save(labels / "case5.nii.gz", label.astype(np.int16) - 1)
     slicer(labels / "case6.seg.nrrd", label, [("liver", 0, 1), ("spleen", 0, 2)])
-    slicer(labels / "case7.seg.nrrd", label, [("spleen", 0, 1), ("liver", 0, 2)])
+    slicer(labels / "case7.seg.nrrd", label, [("liver", 0, 1), ("Milz", 0, 2)])
     save(labels / "case8.nii.gz", np.arange(label.size, dtype=np.int16).reshape(SHAPE))
     save(labels / "orphan.nii.gz", label)
     (images / "case10.nii.gz").write_bytes((images / "case10.nii.gz").read_bytes()[:900])
@@ -224,7 +224,7 @@ def test_every_problem_is_listed_at_once_before_training(tmp_path):
         ("case3.nii.gz", "whole numbers"),
         ("case4.seg.nrrd", "'organ' and 'tumour' overlap"),
         ("case5.nii.gz", "negative"),
-        ("case7.seg.nrrd", "segment 'liver' is 1"),
+        ("case7.seg.nrrd", "may be one structure"),
         ("case8.nii.gz", "past the limit of 255"),
         ("orphan.nii.gz", "no image"),
         ("case10.nii.gz", "cannot be read"),
@@ -253,6 +253,7 @@ def test_a_listed_picture_or_missing_file_is_named(cohort, tmp_path):
 
 def test_a_spacing_that_would_explode_the_volume_is_refused(data, model, tmp_path):
     file = save(data / "images" / "case5.nii.gz", scan(5)[0], AFFINE @ np.diag([1000, 1000, 1000, 1]))
-    for job in (lambda: train(data, tmp_path / "run"), lambda: predict(model, file, tmp_path / "out")):
-        with pytest.raises(InputError, match=r"case5.nii.gz at .* past the limit"):
-            job()
+    with pytest.raises(InputError, match=r"case5.nii.gz: covers 16000x"):
+        train(data, tmp_path / "run")
+    with pytest.raises(InputError, match=r"case5.nii.gz at .* past the limit"):
+        predict(model, file, tmp_path / "out")

@@ -10,6 +10,7 @@ import pytest
 from helpers import save, scan
 
 from dcpseg.scripts.cohort.layouts import find_cohort, find_images
+from dcpseg.scripts.cohort.options import DataOptions
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import write_json
 
@@ -181,7 +182,7 @@ def test_hdf5_with_case_lists_as_windows_saves_them(tmp_path):
     (tmp_path / "train.list").write_bytes("\ufeffC\r\n\r\nset\\B\\mri_norm2.h5 \r\nA\r\n".encode())
     (tmp_path / "test.list").write_text("D")
     cohort = find_cohort(tmp_path, labeled=1)
-    assert not cohort.problems and "1 scans are on no case list" in cohort.notes[0]
+    assert not cohort.problems and cohort.passed_over[tmp_path / "set/E/mri_norm2.h5"] == "on no case list"
     folders = [[case.image[0].parent.name for case in cases] for cases in cohort.groups().values()]
     assert folders == [["C"], ["B", "A"], [], ["D"]]
     (tmp_path / "test.list").write_text("D\nZ\nset/Y/mri_norm2.h5")
@@ -213,4 +214,4 @@ def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "images").symlink_to(tmp_path / "store")
     (tmp_path / "store" / "loop").symlink_to(tmp_path / "data")
-    assert [case.name for case in find_images(tmp_path / "data")] == ["a"]
+    assert [case.name for case in find_images(DataOptions(tmp_path / "data"))[0]] == ["a"]

@@ -1,9 +1,8 @@
 """Cases: which files make one scan and its label, and how they are read together."""
 
 import os
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,94 +11,138 @@ import numpy as np
 
 from ..errors import InputError
 from ..io import formats
-from ..io.volume import Volume, check_size
+from ..io.names import printable
+from ..io.volume import Volume, check_size, grid_differences
+from ..labels.scheme import LabelScheme
+from .naming import words
+from .values import label_values, looks_like_mask, renumber, whole_numbers
 
-MAX_CLASSES = 255
-_PERSON = re.compile(r"(?<![a-z])(?:sub-[a-z\d]+|(?:subject|patient)[-_ ]?\d+)", re.IGNORECASE)
+__all__ = ["Case", "Cohort", "changed", "label_values", "named", "to_indices"]
 
 
 @dataclass(frozen=True)
 class Case:
-    image: tuple[Path, ...]  # one file or DICOM folder, one per channel, or one per slice if `stacked`
+    """One scan, with its label if it has one.
+
+    Args:
+        image: one file or DICOM folder, one per channel, or one per slice if `stacked`.
+        label: one file, or one per slice if `stacked`.
+        path: the scan's file, or the name that its several files have in common.
+        output: where its prediction goes, within an output folder.
+        subject: the person, if the datalist, the name or DICOM tells.
+        segments: the cohort's value for each name that a segment may have. With None, values stay as stored.
+        label_grid: the setting of that name.
+        nifti_form: the setting of that name.
+        corrected: whether the label began as a model's draft.
+        guessed: whether only its place in a folder says that the image is a scan. A mask is then refused.
+    """
+
+    image: tuple[Path, ...]
     label: tuple[Path, ...] = ()
     stacked: bool = False
-    path: Path = Path()  # the scan's file, or the name that its several files have in common
+    path: Path = Path()
     name: str = ""
-    output: Path = Path()  # where its prediction goes, within an output folder
-    subject: str = ""  # as a datalist gives it
+    output: Path = Path()
+    subject: str = ""
+    segments: tuple[tuple[str, int], ...] | None = None
+    label_grid: str = "world"
+    nifti_form: str = "auto"
+    corrected: bool = False
+    guessed: bool = False
 
     @property
     def person(self) -> str:
-        """The subject; or else a patient's number in the name, as in sub-01_T1w; or else the name."""
-        number = _PERSON.search(self.name)
-        return self.subject or (number[0].casefold() if number else self.name)
+        """The subject. A scan whose subject is not known counts as a person of its own."""
+        return self.subject or self.name
 
     def read_image(self) -> Volume:
         volume = self._read(self.image, "image")
         if min(volume.shape) == 1:
             raise InputError(f"{self.image[0]}: a 2D picture, not a volume. Give the whole 3D scan.")
-        return volume
+        if self.guessed and all(map(looks_like_mask, volume.data)):
+            raise InputError(f"{self.image[0]}: a mask, not a scan. Move it away, or give it alone if it is a scan.")
+        return self._settled_by_label(volume) if volume.unsure else volume
 
     def read_label(self, grid: Volume | None = None) -> Volume:
-        """The label in whole numbers: as stored, or placed on `grid`."""
+        """The label in whole numbers, with named segments at the cohort's values: as stored, or placed on `grid`."""
         volume, file = self._read(self.label, "label"), self.label[0]
         if len(volume.data) > 1:
             raise InputError(f"{file}: has {len(volume.data)} channels. Save one map, with a value per class.")
-        volume = replace(volume, data=_whole_numbers(volume.data, file))
-        if grid is None:
-            return volume
-        if (placed := volume.on_grid_of(grid)) is None:
+        volume = self.matched_by_name(replace(volume, data=whole_numbers(volume.data, file)))
+        return volume if grid is None else self.place(volume, grid)
+
+    def place(self, label: Volume, grid: Volume) -> Volume:
+        """This case's `label` on `grid`, which is that of its image."""
+        placed = label.on_grid_of(grid)
+        same_size = label.shape == grid.shape
+        if placed is None and same_size and self.label_grid == "voxels":
+            placed = label.data[0]
+        if placed is None:
+            shortcut = " If it was drawn on this scan's voxels, give --label_grid voxels." if same_size else ""
             raise InputError(
-                f"{file} does not coincide with {self.image[0]} in world space: {volume.describe_grid()}, "
-                f"against {grid.describe_grid()}. Export the label on its image's grid."
+                f"{self.label[0]} does not coincide with {self.image[0]} in world space: they differ in "
+                f"{grid_differences(label, grid)}. Export the label on its image's grid.{shortcut}"
             )
-        return Volume(placed[None], grid.affine, segments=volume.segments)
+        return Volume(placed[None], grid.affine, segments=label.segments, mark=label.mark)
+
+    def _settled_by_label(self, scan: Volume) -> Volume:
+        """The scan by the one form of its header that its label fits."""
+        readings = [replace(scan, affine=scan.forms[form], forms={}, unsure=False) for form in ("qform", "sform")]
+        label = self._read(self.label, "label") if self.label else None
+        if label is not None and not label.unsure:
+            placements = [(reading, label.on_grid_of(reading)) for reading in readings]
+            fitting = [(reading, placed) for reading, placed in placements if placed is not None]
+            if len(fitting) > 1:  # the forms mirror each other, and a label is saved in the order it was drawn in
+                fitting = [(reading, placed) for reading, placed in fitting if np.array_equal(placed, label.data[0])]
+            if len(fitting) == 1:
+                return fitting[0][0]
+        raise InputError(
+            f"{self.image[0]}: its header's qform and sform differ in {grid_differences(*readings)}, and no label "
+            "tells which is right. Give --nifti_form qform or --nifti_form sform."
+        )
+
+    def matched_by_name(self, label: Volume) -> Volume:
+        """This case's `label` with each named segment at the cohort's value, and with no other names."""
+        if self.segments is None or not label.segments:
+            return label
+        known = {words(name): (name, value) for name, value in self.segments}
+        matches = {stored: known[words(name)] for stored, name in label.segments.items() if words(name) in known}
+        names = {value: name for name, value in matches.values()}
+        for value in names.keys() - matches.keys():
+            if (label.data == value).any():
+                raise InputError(
+                    f"{self.label[0]}: its value {value} has no structure's name, but that is the value of "
+                    f"{names[value]!r}, which it also holds. Name that segment."
+                )
+        data = renumber(label.data, {stored: value for stored, (_, value) in matches.items()})
+        return replace(label, data=data, segments=names, cropped=True)
 
     def _read(self, files: tuple[Path, ...], key: str) -> Volume:
-        first = formats.read(files[0], key)
+        first = self._read_one(files[0], key)
         if len(files) == 1:
             return first
         check_size((len(files), *first.data.shape), files[0])
         parts = [first.data[0]]
         for file in files[1:]:
-            other = formats.read(file, key)
+            other = self._read_one(file, key)
             if len(first.data) + len(other.data) > 2 or (part := other.on_grid_of(first)) is None:
                 raise InputError(
                     f"{file} and {files[0]} are parts of one scan, so each must have one channel, on one grid. "
-                    f"They are {other.describe_grid()} and {first.describe_grid()}. Resample one to the other."
+                    f"They differ in {grid_differences(other, first) or 'channels'}. Resample one to the other."
                 )
             parts.append(part)
         return replace(first, data=np.stack(parts)[None, ..., 0] if self.stacked else np.stack(parts))
 
-
-def _whole_numbers(array: np.ndarray, file: Path) -> np.ndarray:
-    if array.dtype.kind == "f":
-        rounded = array.round()
-        if not np.allclose(array, rounded, rtol=0, atol=0.01) or not np.abs(rounded).max() < 2**31:
-            raise InputError(
-                f"{file}: a label must hold whole numbers, but this has fractions. "
-                "Threshold it, or resample it again with nearest-neighbour interpolation."
-            )
-        array = rounded
-    if array.min() < 0:
-        raise InputError(f"{file}: has negative values. Use 0 for background and positive values for classes.")
-    return array.astype(np.min_scalar_type(int(array.max())), copy=False)
-
-
-def label_values(label: np.ndarray, name: object) -> list[int]:
-    """The label's values other than 0, in rising order."""
-    values = np.unique(label[label > 0]).tolist()
-    if len(values) > MAX_CLASSES:
-        raise InputError(f"{name}: has {len(values)} values, past the limit of {MAX_CLASSES}. Is it an image?")
-    return values
+    def _read_one(self, file: Path, key: str) -> Volume:
+        volume = formats.read(file, key)
+        if self.nifti_form in volume.forms:
+            return replace(volume, affine=volume.forms[self.nifti_form], unsure=False)
+        return volume
 
 
 def to_indices(label: np.ndarray, values: Sequence[int]) -> np.ndarray:
     """The label with `values` numbered from 1 in their order. Any other value is background."""
-    indices = np.zeros(label.shape, np.uint8)
-    for index, value in enumerate(values, 1):
-        indices[label == value] = index
-    return indices
+    return LabelScheme({str(value): value for value in values}).encode(label)
 
 
 def named(cases: Sequence[Case]) -> list[Case]:
@@ -113,7 +156,7 @@ def named(cases: Sequence[Case]) -> list[Case]:
     return [
         replace(
             case,
-            name=(stem if counts[stem] == 1 else file).as_posix(),
+            name=printable((stem if counts[stem] == 1 else file).as_posix()),
             output=file if formats.extension(file) else file.with_name(f"{file.name}.nii.gz"),
         )
         for case, file, stem in zip(cases, files, stems, strict=True)
@@ -122,31 +165,56 @@ def named(cases: Sequence[Case]) -> list[Case]:
 
 @dataclass
 class Cohort:
-    """The cases of a data set by their use. Only `labeled` and `unlabeled` reach training."""
+    """The cases of a data set by their use. Only `labeled` and `unlabeled` reach training.
+
+    Args:
+        hidden: unlabelled cases again, with the labels that `labeled` withholds.
+        class_names: by label value, from dataset.json and from the segments' names.
+        declared: the label values that dataset.json or the datalist allows, if it lists any.
+        modalities: by channel, as dataset.json or the datalist gives them, such as {0: "CT"}.
+        channel_suffixes: how a scan's channel files are told apart.
+        reading: how the files were read, where that is not the default, for a datalist to repeat it.
+        passed_over: the files and folders that belong to no case, each with the reason.
+    """
 
     labeled: list[Case] = field(default_factory=list)
     unlabeled: list[Case] = field(default_factory=list)
     validation: list[Case] = field(default_factory=list)
     test: list[Case] = field(default_factory=list)
-    hidden: list[Case] = field(default_factory=list)  # unlabelled cases again, with the labels withheld
+    hidden: list[Case] = field(default_factory=list)
     class_names: dict[int, str] = field(default_factory=dict)
-    channel_suffixes: list[str] = field(default_factory=list)  # how a scan's channel files are told apart
+    declared: set[int] = field(default_factory=set)
+    modalities: dict[int, str] = field(default_factory=dict)
+    channel_suffixes: list[str] = field(default_factory=list)
+    reading: dict[str, Any] = field(default_factory=dict)
+    passed_over: dict[Path, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def groups(self) -> dict[str, list[Case]]:
         return {use: getattr(self, use) for use in ("labeled", "unlabeled", "validation", "test")}
 
-    def datalist(self) -> dict[str, list[dict[str, Any]]]:
+    def datalist(self) -> dict[str, Any]:
         def entry(case: Case) -> dict[str, Any]:
             files = {"image": case.image, "label": case.label}
             fields = {key: paths[0] if len(paths) == 1 else paths for key, paths in files.items() if paths}
-            return fields | ({"subject": case.subject} if case.subject else {})
+            facts = {"subject": case.subject, "corrected": case.corrected}
+            return fields | {key: fact for key, fact in facts.items() if fact}
 
-        return {
+        sections = {
             "training" if use == "labeled" else use: list(map(entry, cases)) for use, cases in self.groups().items()
         }
+        return sections | ({"reading": self.reading} if self.reading else {})
 
     def hide(self, cases: Sequence[Case]) -> None:
         self.unlabeled += [replace(case, label=()) for case in cases]
         self.hidden += [case for case in cases if case.label]
+
+    def pass_over(self, files: Sequence[Path], reason: str) -> None:
+        self.passed_over |= dict.fromkeys(files, reason)
+
+
+def changed(sections: dict[str, list[Case]], change: Callable[[list[Case]], list[Case]]) -> dict[str, list[Case]]:
+    """The sections again, after `change` has seen all their cases together."""
+    results = iter(change([case for cases in sections.values() for case in cases]))
+    return {use: [next(results) for _ in cases] for use, cases in sections.items()}

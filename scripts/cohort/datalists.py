@@ -8,9 +8,11 @@ from typing import Any
 
 from ..errors import InputError, unknown
 from ..files import read_json
+from ..io import formats
 from .cases import Case, Cohort
 from .naming import common_name, own_label, slice_of
 
+DESCRIPTION = "dataset.json"
 _SECTIONS = {
     "training": "training",
     "unlabeled": "unlabeled",
@@ -37,18 +39,50 @@ def read_object(path: Path) -> dict[str, Any]:
 
 def read_datalist(path: Path, cohort: Cohort) -> dict[str, list[Case]]:
     content = read_object(path)
-    cohort.class_names = class_names(content)
-    sections: dict[str, list[Case]] = defaultdict(list)
+    _describe(content, cohort)
+    if isinstance(content.get("reading"), dict):
+        cohort.reading = content["reading"]
     for key, entries in content.items():
-        if key in _SECTIONS:
+        if key.lower() in _SECTIONS:
             if not isinstance(entries, list):
                 raise InputError(f"{path}: {key!r} must be a list of cases, not {entries!r}.")
-            sections[_SECTIONS[key]] += [datalist_case(entry, path) for entry in entries]
-        elif isinstance(entries, list) and any(isinstance(e, dict) and "image" in e for e in entries):
+        elif isinstance(entries, list) and any(map(_is_case, entries)):
             cohort.problems.append(f"{path}: {unknown('datalist section', key, _SECTIONS)}")
+    sections = listed_cases(content, path)
     if not any(sections.values()):
         raise InputError(*cohort.problems or [f"{path}: lists no cases under 'training', 'unlabeled' or 'test'."])
     return sections
+
+
+def _is_case(entry: Any) -> bool:
+    return "image" in entry if isinstance(entry, dict) else bool(formats.extension(Path(str(entry))))
+
+
+def listed_cases(content: dict[str, Any], path: Path) -> dict[str, list[Case]]:
+    sections: dict[str, list[Case]] = defaultdict(list)
+    for key, entries in content.items():
+        if key.lower() in _SECTIONS and isinstance(entries, list):
+            sections[_SECTIONS[key.lower()]] += [datalist_case(entry, path) for entry in entries]
+    return sections
+
+
+def read_description(folder: Path, cohort: Cohort) -> dict[str, Any]:
+    """The folder's dataset.json, if it has one. Its classes and modalities go into `cohort`."""
+    content = read_object(folder / DESCRIPTION) if (folder / DESCRIPTION).is_file() else {}
+    _describe(content, cohort)
+    return content
+
+
+def _describe(content: dict[str, Any], cohort: Cohort) -> None:
+    cohort.class_names = class_names(content)
+    labels = content.get("labels")
+    regions = [entry for entry in labels.values() if isinstance(entry, list)] if isinstance(labels, dict) else []
+    in_regions = {int(value) for region in regions for value in region if str(value).isdecimal()}
+    cohort.declared = {*cohort.class_names, *in_regions} - {0}
+    modalities = content.get("channel_names") or content.get("modality") or {}
+    if not isinstance(modalities, dict):
+        modalities = dict(enumerate(modalities if isinstance(modalities, list) else [modalities]))
+    cohort.modalities = {int(key): str(name).upper() for key, name in modalities.items() if str(key).isdecimal()}
 
 
 def datalist_case(entry: Any, datalist: Path) -> Case:
@@ -65,7 +99,8 @@ def datalist_case(entry: Any, datalist: Path) -> Case:
     label = paths(fields["label"]) if fields.get("label") else own_label(image)
     stack = slice_of(image[0]) if len(image) > 1 else None
     subject = "" if fields.get("subject") is None else str(fields["subject"]).strip()
-    return Case(image, label, stack is not None, stack or common_name(image), subject=subject)
+    corrected = fields.get("corrected") is True
+    return Case(image, label, stack is not None, stack or common_name(image), subject=subject, corrected=corrected)
 
 
 def class_names(description: dict[str, Any]) -> dict[int, str]:

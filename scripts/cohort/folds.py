@@ -5,7 +5,7 @@ from dataclasses import replace
 from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import InputError
-from .survey import Record, Survey
+from .records import Record, Survey
 
 
 def _subjects(survey: Survey) -> list[list[Record]]:
@@ -14,9 +14,9 @@ def _subjects(survey: Survey) -> list[list[Record]]:
     Only groups with a label are given, and those with some foreground come first.
     """
     records = survey.training
-    groups, seen = DisjointSet(range(len(records))), dict[tuple[str, str], int]()
+    groups, seen = DisjointSet(range(len(records))), dict[str, int]()
     for index, record in enumerate(records):
-        for key in (("person", record.case.person), ("scan", record.image_digest)):
+        for key in record.identities:
             groups.merge(seen.setdefault(key, index), index)
     found = [[records[index] for index in indices] for indices in sorted(map(sorted, groups.subsets()))]
     return sorted((group for group in found if group[0].label), key=lambda group: not _has_foreground(group))

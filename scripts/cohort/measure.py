@@ -1,28 +1,32 @@
-"""The measurements of an image or a label that the plan is made from. All are in canonical axes."""
+"""The measurements that the audit and the plan are made from. All are in canonical axes and the scan's voxels."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from ..io.volume import Volume
-from ..labels.pieces import pieces
-from .cases import label_values, to_indices
+from .values import looks_like_mask
 
 THUMBNAIL = 12  # voxels a side
 SAMPLES = 200_000  # voxels that stand for a scan's intensities
+SPARSE_SLICES = 3  # fewer separate slices may be so many small lesions
+ONE_PIECE = 0.998  # the share of a structure that its largest piece must hold, so that specks do not count
 
 
 @dataclass(frozen=True)
 class ImageFacts:
     shape: np.ndarray
     spacing: np.ndarray | None
+    voxel_ml: float | None
     coarseness: np.ndarray  # per axis: the distance between slices, as the content shows it, in finest steps
     low: np.ndarray  # per channel: the 0.5th percentile
     high: np.ndarray  # per channel: the 99.5th
+    percentiles: np.ndarray  # per channel: the 0th to the 100th
     contrast: np.ndarray  # per channel: a power that the intensities are raised to adds its logarithm to this
+    constant: np.ndarray  # per channel: whether it holds one value only
+    is_mask: bool  # whether every channel looks like a label map
+    modality: str  # as the file gives it, which only DICOM does
     not_finite: int
     thumbnail: np.ndarray  # the first channel, with zero mean and unit length
 
@@ -30,23 +34,92 @@ class ImageFacts:
     def channels(self) -> int:
         return len(self.low)
 
+    @property
+    def steps(self) -> np.ndarray:
+        """The spacing, or ones if the file stores none."""
+        return np.ones(3) if self.spacing is None else self.spacing
+
 
 @dataclass(frozen=True)
 class Structure:
-    voxels: int
-    whole: bool  # whether it is one piece
-    faces: np.ndarray  # per axis: voxel faces on its surface
-    profiles: np.ndarray  # per axis: its voxels in THUMBNAIL equal bins of the scan
+    """One class of one label.
+
+    Args:
+        pieces: the voxels in each connected piece, the largest first.
+        centroid: per axis, the mean index of its voxels.
+        box: the first index along each axis, and the index after the last: two rows of three.
+        speck_distance: how far specks reach beyond the box around the larger pieces.
+        slices: per axis, the indices of the slices that hold it.
+        faces: per axis, the voxel faces on its surface.
+        profiles: per axis, its voxels in THUMBNAIL equal bins of the scan.
+        median: per channel, the median of the image within it.
+        high: per channel, the 99.5th percentile of the image within it.
+    """
+
+    pieces: np.ndarray
+    centroid: np.ndarray
+    box: np.ndarray
+    speck_distance: int
+    slices: tuple[np.ndarray, ...]
+    faces: np.ndarray
+    profiles: np.ndarray
+    median: np.ndarray
+    high: np.ndarray
+
+    @property
+    def voxels(self) -> int:
+        return int(self.pieces.sum())
+
+    @property
+    def whole(self) -> bool:
+        """Whether it is one piece."""
+        return _is_whole(self.pieces)
+
+    @property
+    def span(self) -> np.ndarray:
+        """Per axis, the slices from its first to its last."""
+        return np.asarray(self.box[1] - self.box[0])
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it is drawn on single slices, with empty ones between them."""
+        return any(len(drawn) >= SPARSE_SLICES and np.mean(np.diff(drawn) > 1) > 0.5 for drawn in self.slices)
+
+    def drawn_axis(self, spacing: np.ndarray) -> int:
+        """The axis across the slices that it was drawn on: that with most gaps if it is sparse, else the coarsest."""
+        if self.is_sparse:
+            return int(np.argmin([len(drawn) for drawn in self.slices] / self.span))
+        return max(range(3), key=lambda axis: (round(spacing[axis] / spacing.min(), 1), axis))
 
 
 @dataclass(frozen=True)
 class LabelFacts:
+    """One label.
+
+    Args:
+        structures: by label value.
+        names: the segments' names by label value, if the file has any.
+        pieces: the voxels in each piece of all classes together, the largest first.
+        extent: the size of the box around all foreground.
+        low: per channel, the 0.5th percentile of the image within the foreground.
+        high: per channel, the 99.5th.
+    """
+
     structures: dict[int, Structure]
     names: dict[int, str]
-    whole: bool  # whether all classes together are one piece
-    extent: np.ndarray  # of the box around all foreground, in voxels
-    low: np.ndarray  # per channel: the 0.5th percentile of the image within the foreground
+    pieces: np.ndarray
+    extent: np.ndarray
+    low: np.ndarray
     high: np.ndarray
+
+    @property
+    def whole(self) -> bool:
+        """Whether it has several classes, which together are one piece."""
+        return len(self.structures) > 1 and _is_whole(self.pieces)
+
+
+def _is_whole(sizes: np.ndarray) -> bool:
+    return bool(sizes[0] >= ONE_PIECE * sizes.sum())
 
 
 def finite_sample(channel: np.ndarray) -> np.ndarray:
@@ -57,7 +130,8 @@ def finite_sample(channel: np.ndarray) -> np.ndarray:
     return sample if sample.size else np.zeros(1, np.float32)
 
 
-def _limits(samples: list[np.ndarray]) -> np.ndarray:
+def limits(samples: list[np.ndarray]) -> np.ndarray:
+    """The 0.5th and the 99.5th percentile of each sample."""
     return np.transpose([np.percentile(sample, (0.5, 99.5)) for sample in samples])
 
 
@@ -68,30 +142,51 @@ def _contrast(sample: np.ndarray, low: float, high: float) -> float:
     return float(np.log(-np.log(np.clip(middle, 0.01, 0.99))))
 
 
-def thumbnail(channel: np.ndarray, side: int, tame: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+def thumbnail(channel: np.ndarray, side: int, prepare: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
     """The means of `side` cubed blocks, with zero mean and unit length. `side` divides 36."""
     picks = [((np.arange(36) + 0.5) * n / 36).astype(int) for n in channel.shape]
-    means = tame(channel[np.ix_(*picks)]).reshape((side, 36 // side) * 3).mean((1, 3, 5), np.float64)
+    means = prepare(channel[np.ix_(*picks)]).reshape((side, 36 // side) * 3).mean((1, 3, 5), np.float64)
     means -= means.mean()
     return np.asarray(means / (np.linalg.norm(means) or 1), np.float32)
 
 
-def measure_image(image: Volume) -> ImageFacts:
+def measure_image(image: Volume, modality: str = "") -> ImageFacts:
     samples = list(map(finite_sample, image.data))
-    low, high = _limits(samples)
-    contrast = np.array(list(map(_contrast, samples, low, high)))
-    not_finite = int(np.count_nonzero(~np.isfinite(image.data))) if image.data.dtype.kind == "f" else 0
+    low, high = limits(samples)
 
-    def tame(voxels: np.ndarray) -> np.ndarray:
+    def clipped(voxels: np.ndarray) -> np.ndarray:
         return np.nan_to_num(voxels.astype(np.float32), nan=low[0]).clip(low[0], high[0])
 
     coarseness = np.ones(3)
     if image.spacing is None:
-        coarseness = _coarseness(
-            tame(image.data[0][tuple(slice(max(0, n // 2 - 48), n // 2 + 48) for n in image.shape)])
-        )
-    small = thumbnail(image.data[0], THUMBNAIL, tame)
-    return ImageFacts(np.array(image.shape), image.spacing, coarseness, low, high, contrast, not_finite, small)
+        middle = tuple(slice(max(0, n // 2 - 48), n // 2 + 48) for n in image.shape)
+        coarseness = _coarseness(clipped(image.data[0][middle]))
+    return ImageFacts(
+        shape=np.array(image.shape),
+        spacing=image.spacing,
+        voxel_ml=None if image.affine is None else abs(np.linalg.det(image.affine[:3, :3])) / 1000,
+        coarseness=coarseness,
+        low=low,
+        high=high,
+        percentiles=np.array([_percentiles(sample) for sample in samples]),
+        contrast=np.array(list(map(_contrast, samples, low, high))),
+        constant=np.array(
+            [flat and _is_constant(channel) for flat, channel in zip(low == high, image.data, strict=True)]
+        ),
+        is_mask=all(map(looks_like_mask, image.data)),
+        modality=modality,
+        not_finite=int(np.count_nonzero(~np.isfinite(image.data))) if image.data.dtype.kind == "f" else 0,
+        thumbnail=thumbnail(image.data[0], THUMBNAIL, clipped),
+    )
+
+
+def _percentiles(sample: np.ndarray) -> np.ndarray:
+    return np.sort(sample)[np.linspace(0, len(sample) - 1, 101).round().astype(int)]
+
+
+def _is_constant(channel: np.ndarray) -> bool:
+    finite = channel[np.isfinite(channel)]
+    return not finite.size or finite.min() == finite.max()
 
 
 def _coarseness(block: np.ndarray) -> np.ndarray:
@@ -107,30 +202,6 @@ def _coarseness(block: np.ndarray) -> np.ndarray:
     return np.interp(steps, np.maximum.accumulate([change(finest, lag) for lag in lags]), lags)
 
 
-def _is_whole(mask: np.ndarray) -> bool:
-    """A few stray voxels do not count as a piece."""
-    sizes = pieces(mask)[1]
-    return bool(sizes.max() >= 0.998 * sizes.sum())
-
-
 def count_faces(mask: np.ndarray) -> np.ndarray:
     """Per axis: the voxel faces on the mask's surface."""
     return np.array([np.count_nonzero(np.diff(mask, axis=axis, prepend=False, append=False)) for axis in range(3)])
-
-
-def measure_label(label: np.ndarray, image: Volume, segments: dict[int, str], name: object) -> LabelFacts:
-    values = label_values(label, name)
-    indices = to_indices(label, values)
-    boxes, structures = ndimage.find_objects(indices), {}
-    for index, (value, box) in enumerate(zip(values, boxes, strict=True), 1):
-        mask = indices[box] == index
-        profiles = [
-            np.histogram((np.arange(span.start, span.stop) + 0.5) / n, THUMBNAIL, (0, 1), weights=counts)[0]
-            for span, n, counts in zip(box, label.shape, map(mask.sum, ((1, 2), (0, 2), (0, 1))), strict=True)
-        ]
-        structures[value] = Structure(int(mask.sum()), _is_whole(mask), count_faces(mask), np.array(profiles))
-    (box,) = ndimage.find_objects(np.minimum(indices, 1)) or [(slice(0, 0),) * 3]
-    extent = np.array([span.stop - span.start for span in box])
-    names = {value: text for value, text in segments.items() if not re.fullmatch(r"Segment_\d+", text)}
-    low, high = _limits(list(map(finite_sample, image.data[:, indices > 0])))
-    return LabelFacts(structures, names, len(values) > 1 and _is_whole(indices[box] > 0), extent, low, high)

@@ -4,25 +4,37 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from ..errors import InputError
 from ..io import formats
 
-RUN_RECORD, PREDICTION_RECORD = "run.json", ".dcpseg-predictions"  # these mark folders that dcpseg wrote
+RUN_RECORD = "run.json"  # marks a run's folder
 
 _GAP = r"[-_. ]"
 _LABEL = r"(?:segmentations?|segs?|masks?|labels?|labelmaps?|gt|annotations?|laendo)"
-_OTHER = r"(?:images?|imgs?|volumes?|scans?|predictions?|preds?)"
-_LABEL_FOLDER = re.compile(rf"{_LABEL}(?:tr|ts|val?)?|.*{_GAP}labels(?:{_GAP}.*)?|ground{_GAP}?truth")
-_IMAGE_FOLDER = re.compile(rf"{_OTHER}(?:tr|ts|val?)?")
-_USE_FOLDERS = {
-    "test": re.compile(rf"test(?:ing)?(?:{_GAP}?set)?|(?:images|labels)ts"),
-    "validation": re.compile(rf"val(?:idation)?(?:{_GAP}?set)?|(?:images|labels)val?"),
-}
-_NOT_SCANS = re.compile(r"lawall|patient\d+_4d")  # the challenges' wall labels and whole cine loops
+_PREDICTION = r"(?:predictions?|predicted|preds?)"
+_OTHER = rf"(?:images?|imgs?|volumes?|scans?|{_PREDICTION})"
+_TEST = r"(?:test(?:ing)?|hold[-_ ]?out|held[-_ ]?out)"
+_VALIDATION = r"(?:val|valid|validation)"
+_SPLIT = rf"(?:train(?:ing)?|{_TEST}|{_VALIDATION})"
+
+
+def _folder_of(role: str) -> str:
+    return rf"{role}(?:tr|ts|va|{_GAP}?{_SPLIT})?|{_SPLIT}{_GAP}?{role}"
+
+
+def _folder_for(use: str, short: str) -> re.Pattern[str]:
+    kind = rf"(?:set|data|cases|{_OTHER}|{_LABEL})"
+    return re.compile(rf"{use}(?:{_GAP}?{kind})?|{kind}{_GAP}?{use}|(?:images|labels){short}")
+
+
+_LABEL_FOLDER = re.compile(rf"{_folder_of(_LABEL)}|.*{_GAP}labels(?:{_GAP}.*)?|ground{_GAP}?truth")
+_IMAGE_FOLDER = re.compile(_folder_of(_OTHER))
+_USE_FOLDERS = {"test": _folder_for(_TEST, "ts"), "validation": _folder_for(_VALIDATION, "va")}
+_PART_FOLDERS = (_LABEL_FOLDER, _IMAGE_FOLDER, *_USE_FOLDERS.values(), _folder_for("train(?:ing)?", "tr"))
 _SLICE = re.compile(r"(.+)_slice_(\d+)")
 
 
@@ -30,12 +42,30 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 
 
+def words(text: str) -> str:
+    """Equal for Left_Kidney and left kidney."""
+    return " ".join(re.findall(r"[^-_.\s]+", fold(text)))
+
+
+def names_a_part(folder: str) -> bool:
+    """Whether a folder's name gives its files a role or a use, as labels and test do."""
+    return any(pattern.fullmatch(fold(folder)) for pattern in _PART_FOLDERS)
+
+
+def is_label_folder(folder: str) -> bool:
+    return bool(_LABEL_FOLDER.fullmatch(fold(folder)))
+
+
+def is_named_as_label(stem: str) -> bool:
+    return _strip(fold(stem), _LABEL) != fold(stem)
+
+
 def _strip(stem: str, word: str) -> str:
     """`stem` without `word` at either end."""
     return re.sub(rf"(?:(?:^|{_GAP}){word})+$|^{word}(?:{_GAP}|(?=\d))", "", stem)
 
 
-def _natural(path: Path) -> list[list[str]]:
+def natural(path: Path) -> list[list[str]]:
     return [[text.zfill(20) if text.isdigit() else text for text in re.split(r"(\d+)", part)] for part in path.parts]
 
 
@@ -47,10 +77,19 @@ class Scan:
     path: Path
     folders: tuple[str, ...]
     stem: str
-    key: str
     role: str  # "label", "image", or "" if its folders do not say
     use: str  # "test", "validation" or ""
     stacked: bool = False
+    named_as_prediction: bool = False  # by its name or a folder's, as in a_pred.nii
+    unapproved: bool = False  # in MONAI Label's labels/, and not in its final/
+
+    @cached_property
+    def key(self) -> str:
+        return _strip(_strip(self.stem, _LABEL), _OTHER)
+
+    @property
+    def named_as_label(self) -> bool:
+        return is_named_as_label(self.stem)
 
     @classmethod
     def at(cls, path: Path, root: Path) -> "Scan":
@@ -60,38 +99,16 @@ class Scan:
             role = "label"
         use = next((use for use, names in _USE_FOLDERS.items() if any(map(names.fullmatch, folders))), "")
         plain = [name for name in folders if not (_LABEL_FOLDER.fullmatch(name) or _IMAGE_FOLDER.fullmatch(name))]
-        return cls((path,), path, tuple(plain), stem, _strip(_strip(stem, _LABEL), _OTHER), role, use)
+        predicted = _strip(stem, _PREDICTION) != stem or any(re.fullmatch(_PREDICTION, name) for name in folders)
+        return cls((path,), path, tuple(plain), stem, role, use, False, predicted, _is_unapproved(path, root))
 
 
-def find_scans(source: Path) -> list[Scan]:
-    """The volumes in `source`, a file or a folder tree, in natural order."""
-    if not source.exists():
-        raise InputError(f"{source}: no such file or folder.")
-    if source.is_file():
-        return [Scan.at(source, source.parent)]
-    paths = sorted(_walk(source), key=_natural)
-    if not paths:
-        raise InputError(f"{source}: holds no NIfTI, NRRD, MetaImage, DICOM or HDF5 volume.")
-    scans = _stack_slices(Scan.at(path, source.parent if path == source else source) for path in paths)
-    return [scan for scan in scans if not _NOT_SCANS.fullmatch(scan.stem)]
-
-
-def _walk(root: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise error
-
-    for name, folders, names in os.walk(root, onerror=refuse, followlinks=True):
-        folder = Path(name)
-        predictions = PREDICTION_RECORD in names and not _LABEL_FOLDER.fullmatch(fold(folder.name))
-        if folder != root and (predictions or RUN_RECORD in names):
-            folders.clear()
-            continue
-        above = {parent.resolve() for parent in (folder, *folder.parents)} if folders else set()
-        folders[:] = [f for f in folders if not f.startswith((".", "__MACOSX")) and (folder / f).resolve() not in above]
-        files = [folder / name for name in names if not name.startswith(".")]
-        yield from filter(formats.extension, files)
-        if any(map(formats.is_dicom, files)):
-            yield folder
+def _is_unapproved(path: Path, root: Path) -> bool:
+    """MONAI Label keeps the labels that a user has submitted in labels/final, and its model's in labels/original."""
+    tag = path.parent
+    if tag == root or tag.parent.name != "labels" or tag.name == "final":
+        return False
+    return tag.name == "original" or (tag.parent / "final").is_dir()
 
 
 def slice_of(path: Path) -> Path | None:
@@ -100,29 +117,13 @@ def slice_of(path: Path) -> Path | None:
     return path.with_name(match[1] + path.suffix) if match else None
 
 
-def _stack_slices(scans: Iterable[Scan]) -> list[Scan]:
-    """HDF5 files named `X_slice_N` become one volume `X`, unless `X` is there whole."""
-    whole, slices = [], defaultdict(list)
-    for scan in scans:
-        if volume := slice_of(scan.path):
-            slices[volume].append(scan)
-        else:
-            whole.append(scan)
-    present = {scan.path.name for scan in whole}
-    for path, parts in slices.items():
-        if path.name not in present:
-            stem, files = fold(path.stem), tuple(part.path for part in parts)
-            whole.append(replace(parts[0], files=files, path=path, stem=stem, key=_strip(stem, _OTHER), stacked=True))
-    return sorted(whole, key=lambda scan: _natural(scan.path))
-
-
 def split_roles(scans: Sequence[Scan], keep_orphans: bool = False) -> tuple[list[Scan], list[Scan]]:
     """The labels and the rest. A folder's name says which a scan is, and otherwise its own name does.
 
     A scan that is named like a label but belongs to no image counts as an image if it lies in a folder
     of images, or with `keep_orphans`.
     """
-    named = {scan for scan in scans if scan.role != "label" and _strip(scan.stem, _LABEL) != scan.stem}
+    named = {scan for scan in scans if scan.role != "label" and scan.named_as_label}
     paired = pair(list(named), [scan for scan in scans if scan.role != "label" and scan not in named])
     labels = {scan for scan in named if scan in paired or not (keep_orphans or scan.role)}
     labels |= {scan for scan in scans if scan.role == "label"}

@@ -1,6 +1,8 @@
-"""A folder of predictions, in which nothing is overwritten but dcpseg's own unedited output."""
+"""Output folders, in which nothing is overwritten but dcpseg's own unedited output."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,25 +11,47 @@ import numpy as np
 from filelock import FileLock
 
 from ..errors import InputError
-from ..files import digest, read_csv, write_csv
+from ..files import read_csv, write_csv
 from ..io import formats
+from ..io.formats import nrrd
 from ..io.volume import Volume
 from .cases import Case
-from .naming import PREDICTION_RECORD
+from .provenance import PREDICTION_RECORD, Written, record_line
 
 CONFIDENCE = "confidence.csv"
 
 
+def left_alone(file: Path) -> InputError:
+    return InputError(
+        f"{file}: already exists and is not an earlier, unedited output, so it is left alone. "
+        "Move it, or choose another output folder."
+    )
+
+
+def check_table_is_ours(file: Path, columns: Sequence[str], least: int) -> None:
+    """Refuse to replace a table unless its header is `columns`, or the first `least` or more of them."""
+    if file.exists():
+        with file.open("rb") as stream:
+            header = stream.readline().decode(errors="replace").strip().split(",")
+        if len(header) < least or header != list(columns[: len(header)]):
+            raise left_alone(file)
+
+
 class OutputFolder:
-    """Each file's digest is added to a hidden record in the folder before the file takes its name."""
+    """A folder of predictions. Each file is added to a hidden record before it takes its name.
 
-    def __init__(self, path: Path, inputs: Sequence[Case]) -> None:
-        self.path, self._record, self._inner = path, path / PREDICTION_RECORD, dict[str, OutputFolder]()
-        self._ours = self._recorded()
-        self._taken = {file.resolve() for case in inputs for file in (*case.image, *case.label)}
+    Args:
+        path: the folder, which need not exist yet.
+        inputs: cases whose files must not be written over.
+        classes: the model's label values by name, so that `evaluate` can match them by name.
+    """
 
-    def _recorded(self) -> set[str]:
-        return set(self._record.read_text().split()) if self._record.exists() else set()
+    def __init__(self, path: Path, inputs: Sequence[Case], classes: Mapping[str, int] | None = None) -> None:
+        self.path = path
+        self.classes = classes
+        self._inner: dict[str, OutputFolder] = {}
+        self._ours = Written()
+        self._taken = {os.path.realpath(file) for case in inputs for file in (*case.image, *case.label)}
 
     def inner(self, name: str) -> "OutputFolder":
         """A folder in this one. It has a record of its own, so a search for scans or labels passes over it."""
@@ -38,16 +62,24 @@ class OutputFolder:
 
     def check_free(self, name: Path) -> None:
         target = self.path / name
-        if target.resolve() in self._taken or (target.exists() and digest(target) not in self._ours):
-            raise InputError(
-                f"{target}: already exists and is not an earlier, unedited output, so it is left alone. "
-                "Move it, or choose another output folder."
-            )
+        if os.path.realpath(target) in self._taken:
+            raise left_alone(target)
+        if target.exists() and not self._ours.holds(target):
+            self._ours = Written.into([self.path])  # another process may have written it since the last look
+            if not self._ours.holds(target):
+                raise left_alone(target)
 
     def write_map(self, name: Path, values: np.ndarray, like: Volume) -> Path:
-        return self.write(name, lambda path: formats.write(path, values, like))
+        """Write a map on the grid of `like`. A label map, which is one of unsigned type, is marked as a model's."""
+        mark = Volume(values[None], like.affine).fingerprint() if values.dtype.kind == "u" else ""
+        return self.write(name, lambda path: formats.write(path, values, replace(like, mark=mark)), mark)
 
-    def write(self, name: Path, writer: Callable[[Path], None]) -> Path:
+    def write_draft(self, name: Path, label: np.ndarray, like: Volume, segments: nrrd.Segments) -> Path:
+        """Write a model's label map as a segmentation to correct in 3D Slicer."""
+        fingerprint = Volume(label[None], like.affine).fingerprint()
+        return self.write(name, lambda path: nrrd.write(path, label, like, segments), fingerprint)
+
+    def write(self, name: Path, writer: Callable[[Path], None], fingerprint: str = "") -> Path:
         target = self.path / name
         target.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
@@ -57,10 +89,10 @@ class OutputFolder:
             moves[main] = name  # a detached header goes last, after its data
             for destination in moves.values():
                 self.check_free(destination)
-            with self._record.open("a") as record:
-                record.writelines(f"{digest(file)}\n" for file in moves)
+            with FileLock(self.path / f"{PREDICTION_RECORD}.lock"), (self.path / PREDICTION_RECORD).open("a") as record:
+                record.writelines(record_line(file, fingerprint, self.classes) for file in moves)
             for file, destination in moves.items():
-                self._taken.add(file.replace(self.path / destination).resolve())
+                self._taken.add(os.path.realpath(file.replace(self.path / destination)))
         return target
 
     def update_table(self, name: Path, rows: list[dict[str, Any]], key: str) -> None:
@@ -68,7 +100,6 @@ class OutputFolder:
         if not rows:
             return
         with FileLock(self.path / f".{name}.lock"):
-            self._ours = self._recorded()
             self.check_free(name)
             earlier = read_csv(self.path / name) if (self.path / name).exists() else []
             merged = list({row[key]: row for row in [*earlier, *rows]}.values())

@@ -1,10 +1,19 @@
 """A surveyed cohort in a few lines."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
 import numpy as np
 
+from ..io.names import printable
 from ..io.volume import describe
 from ..tables import text_table
-from .survey import Survey
+from .folders import DESCRIBES
+from .records import Survey
+from .walk import COMPANION
+
+MOST_NAMED = 8  # files or findings of one kind on the terminal. The tables of `check` have them all.
 
 
 def _range(sizes: list[np.ndarray]) -> str:
@@ -15,7 +24,7 @@ def _range(sizes: list[np.ndarray]) -> str:
 
 
 def cohort_table(survey: Survey) -> list[list[str]]:
-    rows = [["", "scans", "channels", "size (voxels)", "spacing (mm)", "foreground"]]
+    rows = [["", "scans", "subjects", "channels", "size (voxels)", "spacing (mm)", "foreground"]]
     for use, records in survey.records.items():
         if images := [record.image for record in records]:
             shares = [
@@ -25,6 +34,7 @@ def cohort_table(survey: Survey) -> list[list[str]]:
                 [
                     use,
                     str(len(images)),
+                    str(len({record.identities[-1] for record in records})),
                     "/".join(sorted({str(image.channels) for image in images})),
                     _range([image.shape for image in images]),
                     _range([image.spacing for image in images if image.spacing is not None]),
@@ -34,12 +44,33 @@ def cohort_table(survey: Survey) -> list[list[str]]:
     return rows
 
 
+def describe_passed_over(passed_over: Mapping[Path, str]) -> list[str]:
+    """A line for each reason, with the first of its files."""
+    by_reason = defaultdict(list)
+    for file, reason in sorted(passed_over.items()):
+        if reason not in (COMPANION, DESCRIBES):
+            by_reason[reason].append(file)
+    lines = []
+    for reason, files in by_reason.items():
+        more = f" and {len(files) - MOST_NAMED} more" if len(files) > MOST_NAMED else ""
+        names = ", ".join(f"{file.parent.name}/{file.name}" for file in files[:MOST_NAMED])
+        lines.append(printable(f"Passed over ({reason}): {names}{more}"))
+    return lines
+
+
 def describe_cohort(survey: Survey) -> str:
-    notes = list(survey.notes)
+    notes = [*survey.notes, *describe_passed_over(survey.cohort.passed_over)]
+    if corrected := sum(record.case.corrected for record in survey.everything):
+        notes.append(f"{corrected} labels are corrected drafts. Those that are held out are scored apart.")
     if survey.cohort.hidden:
         notes.append(f"The labels of {len(survey.cohort.hidden)} unlabelled scans are hidden.")
     if len(survey.cohort.labeled) == 1:
         notes.append("There is only one labelled scan, so copy-paste mixes crops of that scan. More labels will help.")
     if not survey.cohort.unlabeled:
         notes.append("There are no unlabelled scans, so training is supervised, on the labels alone.")
-    return "\n".join(["Cohort", text_table(cohort_table(survey)), *(f"  Note: {note}" for note in notes)])
+    odd = [finding for finding in survey.findings if not finding.remedy]
+    lines = ["Cohort", text_table(cohort_table(survey)), *(f"  Note: {note}" for note in notes)]
+    lines += [f"  Look at {finding}" for finding in odd[:MOST_NAMED]]
+    if len(odd) > MOST_NAMED:
+        lines.append(f"  {len(odd) - MOST_NAMED} more stand out in the tables that `dcpseg check` writes.")
+    return printable("\n".join(lines))

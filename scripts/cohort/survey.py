@@ -2,21 +2,32 @@
 
 import hashlib
 import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
 
 from ..errors import InputError
 from ..io.volume import Volume
-from .cases import MAX_CLASSES, Case, Cohort
-from .layouts import find_cohort
-from .measure import ImageFacts, LabelFacts, measure_image, measure_label
+from ..labels.scheme import LabelScheme
+from .audit_classes import class_findings, class_problems
+from .audit_exchanges import exchanged_classes
+from .audit_leaks import leaks
+from .audit_scans import channel_problems, scan_findings
+from .cases import Case
+from .layouts import read_cohort
+from .measure import measure_image
 from .options import DataOptions
+from .provenance import CORRECTED, DRAFTS, PREDICTION, Written
+from .records import Finding, Record, Survey
+from .structures import measure_label
+from .walk import MODEL_OUTPUT
+
+__all__ = ["Record", "Survey", "array_digest", "in_threads", "survey_dataset", "view"]
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -47,136 +58,83 @@ def array_digest(array: np.ndarray) -> str:
     return digest.hexdigest()[:32]
 
 
-@dataclass(frozen=True)
-class Record:
-    """What one case holds. The digests are of its voxels, whatever their format or axis order."""
-
-    case: Case
-    image: ImageFacts
-    image_digest: str
-    label_digest: str = ""
-    label: LabelFacts | None = None  # measured only for the labelled training cases
-
-    @property
-    def content(self) -> str:
-        spacing = None if self.image.spacing is None else self.image.spacing.round(5).tolist()
-        return f"{self.image_digest} {self.label_digest} {spacing}"
+def survey_dataset(options: DataOptions) -> Survey:
+    survey = _read_cases(options)
+    _unlabel_predictions(survey)
+    survey.problems += [*class_problems(survey, options), *channel_problems(survey), *leaks(survey)]
+    survey.findings = [*scan_findings(survey, options), *class_findings(survey, options), *exchanged_classes(survey)]
+    stopping = [finding for finding in survey.findings if finding.remedy]
+    survey.problems += [_as_problem(finding) for finding in stopping if not _is_accepted(finding.case, options)]
+    return survey
 
 
-@dataclass
-class Survey:
-    cohort: Cohort
-    records: dict[str, list[Record]]  # by use, as in `Cohort.groups`
-    problems: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def training(self) -> list[Record]:
-        return self.records["labeled"] + self.records["unlabeled"]
-
-    @property
-    def labels(self) -> list[LabelFacts]:
-        return [record.label for record in self.records["labeled"] if record.label]
+def _is_accepted(case: Case, options: DataOptions) -> bool:
+    return options.accepts(case.path, *case.image[:1], *case.label[:1])
 
 
-def survey_dataset(options: DataOptions | Mapping[str, Any]) -> Survey:
-    if not isinstance(options, DataOptions):
-        options = DataOptions.from_config(options)
-    cohort = find_cohort(options.dataset_dir, options.labeled, options.splits_dir)
+def _as_problem(finding: Finding) -> str:
+    return f"{finding} {finding.remedy} If it is right as it is, give --accept {shlex.quote(finding.case.name)}."
 
-    def examine(job: tuple[str, Case]) -> Record | list[str]:
-        return _examine(job[1], job[0] == "labeled", options)
 
+def _read_cases(options: DataOptions) -> Survey:
+    cohort = read_cohort(options)
     survey = Survey(cohort, {use: [] for use in cohort.groups()}, [*cohort.problems], [*cohort.notes])
     jobs = [(use, case) for use, cases in cohort.groups().items() for case in cases]
-    for (use, _), result in zip(jobs, in_threads(examine, jobs, "checking"), strict=True):
+    labels = [case.label[0] for _, case in jobs if case.label]
+    written = Written.around(labels, options.init / DRAFTS if options.init else None)
+    results = in_threads(lambda job: _examine(job[1], options, written), jobs, "checking")
+    for (use, _), result in zip(jobs, results, strict=True):
         if isinstance(result, Record):
             survey.records[use].append(result)
         else:
             survey.problems += result
-    for check in (_check_labels, _check_segment_names, _check_channels, _check_leaks):
-        survey.problems += check(survey)
-    for record in (record for records in survey.records.values() for record in records):
-        if count := record.image.not_finite:
-            survey.notes.append(f"{record.case.image[0]}: {count} NaN or infinite voxels take the scan's median.")
     return survey
 
 
-def _examine(case: Case, training_label: bool, options: DataOptions) -> Record | list[str]:
-    problems, stored, label = list[str](), None, None
+def _examine(case: Case, options: DataOptions, written: Written) -> Record | list[str]:
+    """The case's record, or its problems: those of the label too, if the scan cannot be read."""
+    problems: list[str] = []
+    scan = None
     try:
-        stored = case.read_image()
-        image = view(stored, options.use_channels, options.geometry, case.image[0])
+        scan = case.read_image()
+        image = view(scan, options.use_channels, options.geometry, case.image[0])
     except InputError as error:
         problems += error.args
     try:
-        if case.label:
-            label = case.read_label(stored)
-        if problems:
-            return list(dict.fromkeys(problems))
+        stored = replace(case, segments=None).read_label(scan) if case.label else None
+        if problems or scan is None:
+            return problems
         canonical = image.canonical()
-        record = Record(case, measure_image(canonical), array_digest(canonical.data))
-        if label is None:
+        record = Record(case, measure_image(canonical, scan.modality), array_digest(canonical.data))
+        if stored is None:
             return record
+        source = written.source(stored, case.label[0])
+        if source == PREDICTION and not _is_accepted(case, options):
+            return replace(record, case=replace(case, label=()))
+        label = case.matched_by_name(stored)
         data = replace(label, affine=image.affine).canonical().data
-        record = replace(record, label_digest=array_digest(data))
-        if not training_label:
-            return record
-        if options.merge_classes:
-            return replace(record, label=measure_label(np.minimum(data[0], 1), canonical, {}, case.label[0]))
-        return replace(record, label=measure_label(data[0], canonical, label.segments, case.label[0]))
+        trained = LabelScheme({}, options.merge_classes).as_trained(data[0])
+        return replace(
+            record,
+            case=replace(case, corrected=case.corrected or source in (CORRECTED, PREDICTION)),
+            label_digest=array_digest(data),
+            label=measure_label(trained, canonical, {} if options.merge_classes else label.segments, case.label[0]),
+        )
     except InputError as error:
         return list(dict.fromkeys([*problems, *error.args]))
 
 
-def _check_labels(survey: Survey) -> Iterator[str]:
-    values = {value for label in survey.labels for value in label.structures}
-    if not survey.cohort.labeled:
-        yield "no training scan has a label. Put labels in labels/, named as their images in images/."
-    elif survey.labels and not values:
-        first = survey.records["labeled"][0].case.label[0]
-        yield f"no label has any foreground: {first} and the rest hold only 0. Export the labels again."
-    elif len(values) > MAX_CLASSES:
-        yield f"the labels have {len(values)} values between them, past the limit of {MAX_CLASSES} classes."
-
-
-def _check_segment_names(survey: Survey) -> Iterator[str]:
-    """3D Slicer numbers segments in the order they were made, so two files may disagree."""
-    meanings: dict[int | str, dict[int | str, Case]] = defaultdict(dict)
-    for record in survey.records["labeled"]:
-        for value, name in record.label.names.items() if record.label else ():
-            meanings[value].setdefault(name.casefold(), record.case)
-            meanings[name.casefold()].setdefault(value, record.case)
-    for subject, cases in meanings.items():
-        if len(cases) > 1:
-            where = ", but ".join(f"{meaning!r} in {case.label[0]}" for meaning, case in cases.items())
-            yield f"segment {subject!r} is {where}. Give each structure one name and one value in every file."
-
-
-def _check_channels(survey: Survey) -> Iterator[str]:
-    records = [record for records in survey.records.values() for record in records]
-    counts = Counter(record.image.channels for record in records)
-    usual = max(counts, key=counts.__getitem__, default=0)
-    for record in records:
-        if record.image.channels != usual:
-            yield (
-                f"{record.case.image[0]}: has {record.image.channels} channels, but most scans have {usual}. "
-                "Give every scan the same channels."
-            )
-
-
-def _check_leaks(survey: Survey) -> Iterator[str]:
-    training = {record.image_digest: record.case for record in survey.training}
-    subjects = {record.case.subject: record.case for record in survey.training if record.case.subject}
-    for use in ("validation", "test"):
-        for record in survey.records[use]:
-            if twin := training.get(record.image_digest):
-                yield (
-                    f"{record.case.image[0]} is in {use}, but the same scan is in training as {twin.image[0]}, "
-                    "so its score would mean nothing. Remove one of the two."
-                )
-            elif other := subjects.get(record.case.subject):
-                yield (
-                    f"{record.case.image[0]} is in {use}, but its subject {other.subject!r} is in training as "
-                    f"{other.image[0]}, so its score would be too high. Keep a subject's scans on one side."
-                )
+def _unlabel_predictions(survey: Survey) -> None:
+    """Bring the cohort into line with the records, in which a model's unedited output is no longer a label."""
+    cohort = survey.cohort
+    for use, cases in cohort.groups().items():
+        examined = {record.case.image: record.case for record in survey.records[use]}
+        for index, case in enumerate(cases):
+            found = examined.get(case.image, case)
+            if case.label and not found.label:
+                cohort.pass_over(case.label, MODEL_OUTPUT)
+            cases[index] = replace(case, label=case.label if found.label else (), corrected=found.corrected)
+    cohort.unlabeled += [case for case in cohort.labeled if not case.label]
+    cohort.labeled = [case for case in cohort.labeled if case.label]
+    survey.records["unlabeled"] += [record for record in survey.records["labeled"] if not record.label]
+    survey.records["labeled"] = [record for record in survey.records["labeled"] if record.label]

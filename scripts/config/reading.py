@@ -1,7 +1,7 @@
 """The settings that govern how a data set is found and read."""
 
-from .setting import PREDICT, TRAIN, Section, Setting
-from .values import COUNT, INDEX, flag, list_of, path
+from .setting import EVALUATE, PREDICT, TRAIN, Section, Setting
+from .values import COUNT, INDEX, choice, flag, list_of, path, text
 
 READING = Section(
     "Reading the data",
@@ -11,6 +11,29 @@ READING = Section(
         Setting("use_channels", list_of(INDEX), None, "The channels to keep.", jobs=TRAIN + PREDICT, inherited=True),
         Setting(
             "merge_classes", flag, False, "Every label value but 0 is one class.", jobs=TRAIN + PREDICT, inherited=True
+        ),
+        Setting(
+            "label_grid",
+            choice("world", "voxels"),
+            "world",
+            "With `voxels`, a label of its scan's size is taken voxel for voxel if their headers disagree.",
+            jobs=TRAIN + EVALUATE,
+            housekeeping=True,
+        ),
+        Setting(
+            "nifti_form",
+            choice("auto", "qform", "sform"),
+            "auto",
+            "Which of a NIfTI header's two [placements](data.md#geometry) to trust where they disagree.",
+            jobs=TRAIN + PREDICT + EVALUATE,
+            housekeeping=True,
+        ),
+        Setting(
+            "accept",
+            list_of(text),
+            [],
+            "The cases that [`check` refuses as unusual](data.md#what-check-finds), but that you have found right.",
+            housekeeping=True,
         ),
     ],
 )

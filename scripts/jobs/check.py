@@ -1,41 +1,71 @@
-"""What `check` and `train` say about a cohort and its plan."""
+"""The check job: audit a data set, write its tables and its contact sheet, and show the plan."""
 
 import json
+from pathlib import Path
 
-from ..cohort.options import DataOptions
-from ..cohort.summary import cohort_table, describe_cohort  # noqa: F401
-from ..cohort.survey import survey_dataset
+from ..cohort.outputs import check_table_is_ours
+from ..cohort.records import Survey
+from ..cohort.summary import describe_cohort
+from ..cohort.tables import FILE_COLUMNS, LABEL_COLUMNS, file_rows, label_rows
 from ..config.layering import Config
 from ..errors import InputError
+from ..files import write_csv
+from ..hardware import find_hardware
+from ..io.names import printable
 from ..planning import Plan, make_plan
 from ..tables import text_table
+from .reading import survey_cases
 
-SHEET_CASES = 24
+SHEET_CASES = 24  # four rows of six still fit on a screen
+_TABLES = {"files.csv": (FILE_COLUMNS, file_rows), "labels.csv": (LABEL_COLUMNS, label_rows)}
 
 
 def check_cohort(config: Config) -> None:
-    from ..hardware import find_hardware
-    from ..report.pictures import Overlay, draw_sheet
-
-    survey = survey_dataset(DataOptions.from_config(config))
+    out = config["output_dir"]
+    for name, (columns, _) in _TABLES.items():
+        check_table_is_ours(out / name, columns, least=len(columns))
+    survey = survey_cases(config)
     print(describe_cohort(survey))
-    problems = list(survey.problems)
-    if any(label.structures for label in survey.labels) and len({r.image.channels for r in survey.training}) == 1:
-        try:
-            hardware = find_hardware(config["device"], config["precision"])
-            plan = make_plan(survey, config, hardware)
-            print(describe_plan(plan, str(hardware)))
-        except InputError as error:
-            problems += error.args
-    if shown := survey.training[:SHEET_CASES]:
-        sheet = config["output_dir"] / "contact-sheet.png"
-        draw_sheet((Overlay.of(record.case).panel() for record in shown), sheet, "Training scans, with their labels")
-        print(f"Contact sheet of the first {len(shown)} training scans: {sheet}")
+    problems = [*survey.problems, *_show_plan(survey, config)]
+    _write_tables(survey, out)
+    _draw_contact_sheet(survey, out / "contact-sheet.png")
     if problems:
         raise InputError(*problems)
     print("No problems found.")
 
 
+def _show_plan(survey: Survey, config: Config) -> list[str]:
+    """Print the plan, if the cohort allows one. Returns the problems of planning."""
+    if not any(label.structures for label in survey.labels) or len({r.image.channels for r in survey.training}) > 1:
+        return []
+    try:
+        hardware = find_hardware(config["device"], config["precision"])
+        print(describe_plan(make_plan(survey, config, hardware), str(hardware)))
+    except InputError as error:
+        return list(error.args)
+    return []
+
+
 def describe_plan(plan: Plan, hardware: str) -> str:
     rows = [[name, json.dumps(value, ensure_ascii=False), plan.reasons[name]] for name, value in plan.values.items()]
-    return f"Plan for {plan.settings['method']} on {hardware}\n{text_table(rows)}"
+    return printable(f"Plan for {plan.settings['method']} on {hardware}\n{text_table(rows)}")
+
+
+def _write_tables(survey: Survey, out: Path) -> None:
+    for name, (columns, make_rows) in _TABLES.items():
+        rows = make_rows(survey)
+        write_csv(out / name, rows, columns)
+        odd = sum(bool(row.get("stands_out")) for row in rows)
+        print(printable(f"{out / name}: {len(rows)} rows, of which {odd or 'none'} stand out"))
+
+
+def _draw_contact_sheet(survey: Survey, path: Path) -> None:
+    """The cases that stop a training come first. Held-out cases are shown only if they do."""
+    from ..report.pictures import Overlay, draw_sheet  # matplotlib is slow to load, and `train` may not need it
+
+    stopping = [finding.case for finding in survey.findings if finding.remedy]
+    cases = list(dict.fromkeys([*stopping, *(record.case for record in survey.training)]))[:SHEET_CASES]
+    if cases:
+        panels = (Overlay.of(case).panel() for case in cases)
+        draw_sheet(panels, path, "Scans, with their labels", survey.cohort.class_names)
+        print(printable(f"{path}: the first {len(cases)} scans"))

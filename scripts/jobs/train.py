@@ -166,7 +166,7 @@ class _Training:
             print(f"Scores on the {use} cases:")
             saved = self.saved
             labels = LabelScheme(saved["classes"], saved["merge_classes"])
-            score_pairs(pairs, self.run.path / use, saved["units"], labels.names, labels.merged)
+            score_pairs(pairs, self.run.path / use, saved["units"], labels)
 
 
 def _save_model(trainer: MethodTrainer, run: RunFolder) -> None:

@@ -1,121 +1,176 @@
-"""Pair predictions with references, score them, and write metrics.csv and summary.json."""
+"""Score predictions against references, and write metrics.csv and summary.json."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from ..cohort.cases import Case, named
-from ..cohort.layouts import find_references
-from ..cohort.naming import find_scans, pair
+from ..cohort.cases import Case
+from ..cohort.outputs import check_table_is_ours, left_alone
+from ..cohort.provenance import CORRECTED, LABEL, PREDICTION, Written
 from ..cohort.survey import in_threads
 from ..errors import InputError
-from ..files import write_csv, write_json
-from ..io import formats
+from ..files import read_json, write_csv, write_json
+from ..io.names import printable
+from ..io.volume import Volume
+from ..labels.scheme import LabelScheme
 from ..tables import text_table
 from .metrics import METRICS, score_classes
 
 Row = dict[str, Any]
-VOLUMES = ("predicted_ml", "reference_ml", "predicted_voxels", "reference_voxels")
+Pair = tuple[Case, Case]  # a prediction and its reference
+_SCORES = ("case", "class", *METRICS, "unit", "status")
+_VOLUMES = ("predicted_ml", "reference_ml", "predicted_voxels", "reference_voxels")
+_COLUMNS = [*_SCORES, *_VOLUMES, "reference"]
+_SOURCES = {LABEL: "drawn from nothing", CORRECTED: "corrected drafts"}
 
 
-def evaluate_files(predictions: Path, labels: Path, out: Path, units: str) -> dict[str, Any]:
-    found, references = find_scans(predictions), find_references(labels)
-    single = len(found) == len(references) == 1 and any(map(formats.extension, (predictions, labels)))
-    matches = {references[0]: found} if single else pair(references, found)
-    claims = Counter(scan for scans in matches.values() for scan in scans)
-    if unclear := [label for label, scans in matches.items() if len(scans) > 1 or claims[scans[0]] > 1]:
-        raise InputError(
-            *(
-                f"{label.files[0]}: is not one to one with {', '.join(str(s.path) for s in matches[label][:3])}. "
-                "Give folders in which each case has one file."
-                for label in unclear
-            )
-        )
-    if not matches:
-        raise InputError(f"no prediction in {predictions} is named like a label in {labels}.")
-    ours = named([Case(scans[0].files, scans[0].files, scans[0].stacked, scans[0].path) for scans in matches.values()])
-    pairs = [
-        (case, Case(label.files, label.files, label.stacked, name=case.name))
-        for case, label in zip(ours, matches, strict=True)
-    ]
-    unpaired = {
-        "predictions_without_label": [str(scan.path) for scan in found if scan not in claims],
-        "labels_without_prediction": [str(label.files[0]) for label in references if label not in matches],
-    }
-    for kind, files in unpaired.items():
-        if files:
-            print(f"Not scored: {len(files)} {kind.replace('_', ' ')}, such as {files[0]}")
-    return score_pairs(sorted(pairs, key=lambda pair: pair[1].name), out, units, extra=unpaired)
+@dataclass(frozen=True)
+class _Scored:
+    name: str
+    source: str  # of the reference
+    classes: dict[int, Row]  # by label value, for those that the prediction or the reference has
+    left_out: set[int]  # the values that it has, but that are not to be scored
+
+
+def check_folder_is_free(out: Path) -> None:
+    """Refuse a folder in which another program has left a metrics.csv or a summary.json."""
+    check_table_is_ours(out / "metrics.csv", _COLUMNS, least=len(_SCORES))
+    if (summary := out / "summary.json").exists():
+        try:
+            ours = {"mean", "classes", "cases", "unit"} <= read_json(summary).keys()
+        except (ValueError, AttributeError):
+            ours = False
+        if not ours:
+            raise left_alone(summary)
 
 
 def score_pairs(
-    pairs: Sequence[tuple[Case, Case]],
+    pairs: Sequence[Pair],
     out: Path,
     units: str,
+    labels: LabelScheme | None = None,
     names: Mapping[int, str] | None = None,
-    merge_classes: bool = False,
     extra: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Score (prediction, reference) pairs. A mean over only some of them would mislead, so one fault stops all."""
+    """Score each pair, write both files into `out`, print the means, and return the summary.
 
-    def score(pair: tuple[Case, Case]) -> dict[int, Row] | InputError:
-        try:
-            return _score_case(*pair, units, merge_classes)
-        except InputError as error:
-            return error
-
-    results = list(in_threads(score, pairs, "scoring"))
-    scored = [result for result in results if isinstance(result, dict)]
-    if len(scored) < len(results):
-        raise InputError(*(problem for result in results if isinstance(result, InputError) for problem in result.args))
-    values = sorted({value for case in scored for value in case})
+    Args:
+        labels: the model's classes, which alone are scored. Without them, every value is.
+        names: by label value, if there are no `labels` to give them.
+        extra: further entries for the summary.
+    """
+    check_folder_is_free(out)
+    labels = labels or LabelScheme({})
+    scored = _score_all(pairs, units, labels)
+    # A model's output is no reference. If all are such, the user is comparing two models, and is told so.
+    kept = [case for case in scored if case.source != PREDICTION] or scored
+    values = sorted({value for case in kept for value in case.classes})
     if not values:
         raise InputError("neither the predictions nor the labels have any foreground, so there is nothing to score.")
     absent = {**dict.fromkeys((*METRICS, "unit")), "status": "absent"}
     rows = [
-        {"case": reference.name, "class": value, **case.get(value, absent)}
-        for (_, reference), case in zip(pairs, scored, strict=True)
+        {"case": case.name, "class": value, **case.classes.get(value, absent), "reference": case.source}
+        for case in kept
         for value in values
     ]
-    classes = {str(value): _summarise([row for row in rows if row["class"] == value]) for value in values}
-    for value, name in (names or {}).items():
-        classes.get(str(value), {})["name"] = name
-    summary = {
-        "mean": {metric: float(np.mean([entry[metric] for entry in classes.values()])) for metric in METRICS},
-        "classes": classes,
-        "cases": len(pairs),
-        "unit": " and ".join(sorted({row["unit"] for row in rows if row["unit"]})),
-        **(extra or {}),
-    }
-    write_csv(out / "metrics.csv", rows, ["case", "class", *METRICS, "unit", "status", *VOLUMES])
+    summary = _summarise(rows, {**(names or {}), **labels.names})
+    summary["unit"] = " and ".join(sorted({row["unit"] for row in rows if row["unit"]}))
+    summary |= _qualifications(scored, rows) | dict(extra or {})
+    write_csv(out / "metrics.csv", rows, _COLUMNS)
     write_json(out / "summary.json", summary)
-    print(_describe(summary))
+    print(printable(_describe(summary)))
     return summary
 
 
-def _score_case(prediction: Case, reference: Case, units: str, merge_classes: bool) -> dict[int, Row]:
-    guess = prediction.read_label()
-    truth = replace(reference, image=prediction.label).read_label(guess)
-    label = np.minimum(truth.data[0], 1) if merge_classes else truth.data[0]
+def _score_all(pairs: Sequence[Pair], units: str, labels: LabelScheme) -> list[_Scored]:
+    """A mean over only some of the pairs would mislead, so one fault stops all."""
+    written = Written.around(reference.label[0] for _, reference in pairs)
+
+    def score(pair: Pair) -> _Scored | InputError:
+        try:
+            return _score_case(*pair, units, labels, written)
+        except InputError as error:
+            return error
+
+    results = list(in_threads(score, pairs, "scoring"))
+    if problems := [problem for result in results if isinstance(result, InputError) for problem in result.args]:
+        raise InputError(*problems)
+    return [result for result in results if isinstance(result, _Scored)]
+
+
+def _score_case(prediction: Case, reference: Case, units: str, labels: LabelScheme, written: Written) -> _Scored:
+    stored = replace(reference, image=prediction.label, segments=None)
+    guess, truth = _on_one_grid(prediction.read_label(), stored.read_label(), stored)
+    source = CORRECTED if reference.corrected else written.source(truth, reference.label[0])
+    label = labels.as_trained(reference.matched_by_name(truth).data[0])
     spacing = guess.spacing if units == "mm" else None
-    unit, steps = ("voxels", np.ones(3)) if spacing is None else ("mm", spacing)
-    scores = score_classes(guess.data[0], label, steps, (prediction.label[0], reference.label[0]))
+    unit = "voxels" if spacing is None else "mm"
+    counts = [_voxels_by_value(array) for array in (guess.data[0], label)]
+    left_out = {*counts[0], *counts[1]} - set(labels.values) if labels.classes else set()
+    files = (prediction.label[0], reference.label[0])
+    classes = {}
+    for value, status, metrics in score_classes(
+        guess.data[0], label, np.ones(3) if spacing is None else spacing, files, left_out
+    ):
+        voxels = [count.get(value, 0) for count in counts]
+        volumes = dict(zip(_VOLUMES, [*map(guess.millilitres, voxels), *voxels], strict=True))
+        classes[value] = {**metrics, "unit": unit, "status": status, **volumes}
+    return _Scored(reference.name, source, classes, left_out)
 
-    def volumes(value: int) -> Row:
-        counts = [int(np.count_nonzero(array == value)) for array in (guess.data, label)]
-        return dict(zip(VOLUMES, [*map(guess.millilitres, counts), *counts], strict=True))
 
-    return {value: {**metrics, "unit": unit, "status": status, **volumes(value)} for value, status, metrics in scores}
+def _on_one_grid(guess: Volume, truth: Volume, reference: Case) -> tuple[Volume, Volume]:
+    """Both on the prediction's grid, which grows if 3D Slicer has cropped it, with the better spacing of the two."""
+    if guess.cropped and not guess.data.any():
+        guess = replace(truth, data=np.zeros_like(truth.data))
+    elif guess.cropped and truth.data.any() and truth.on_grid_of(guess) is None:
+        if (placed := guess.on_grid_of(truth)) is not None:
+            guess = replace(truth, data=placed[None])
+        elif truth.cropped:
+            guess = guess.grown_to_hold(truth)
+    placed_truth = reference.place(truth, guess)
+    # Another program's prediction may have lost the spacing or the unit that the reference's header has.
+    lost = guess.spacing is None or np.allclose(guess.spacing, 1) or "unitless" in truth.forms
+    if lost and truth.affine is not None and np.array_equal(placed_truth.data, truth.data) and truth.data.any():
+        guess = replace(guess, affine=truth.affine)
+    return guess, placed_truth
 
 
-def _summarise(rows: list[Row]) -> Row:
-    counts = Counter(row["status"] for row in rows)
-    means = {metric: float(np.mean([row[metric] for row in rows if row["unit"]])) for metric in METRICS}
-    return means | {status: counts[status] for status in ("scored", "missed", "spurious", "absent")}
+def _voxels_by_value(label: np.ndarray) -> dict[int, int]:
+    values, counts = np.unique(label[label > 0], return_counts=True)
+    return dict(zip(values.tolist(), counts.tolist(), strict=True))
+
+
+def _summarise(rows: list[Row], names: Mapping[int, str]) -> dict[str, Any]:
+    """Means over cases, and then over the classes that any of them has."""
+    classes = {}
+    for value in sorted({row["class"] for row in rows if row["unit"]}):
+        own = [row for row in rows if row["class"] == value]
+        counts = Counter(row["status"] for row in own)
+        entry: Row = {metric: fmean(row[metric] for row in own if row["unit"]) for metric in METRICS}
+        entry |= {status: counts[status] for status in ("scored", "missed", "spurious", "absent")}
+        classes[str(value)] = entry | ({"name": names[value]} if value in names else {})
+    mean = {metric: fmean(entry[metric] for entry in classes.values()) for metric in METRICS if classes}
+    return {"mean": mean, "classes": classes, "cases": len({row["case"] for row in rows})}
+
+
+def _qualifications(scored: list[_Scored], rows: list[Row]) -> dict[str, Any]:
+    """What a reader of the means must know. Each entry is there only if it applies."""
+    sources = {row["reference"] for row in rows}
+    by_source = {
+        source: [row for row in rows if row["reference"] == source] for source in _SOURCES if source in sources
+    }
+    found = {
+        "by_reference": CORRECTED in sources and {source: _summarise(own, {}) for source, own in by_source.items()},
+        "agreement_only": sources == {PREDICTION},
+        "references_from_a_model": [case.name for case in scored if case.source == PREDICTION],
+        "values_not_scored": sorted({value for case in scored for value in case.left_out}),
+    }
+    return {key: entry for key, entry in found.items() if entry}
 
 
 def _describe(summary: dict[str, Any]) -> str:
@@ -125,6 +180,17 @@ def _describe(summary: dict[str, Any]) -> str:
         )
         return [name, *(f"{entry[metric]:.{4 if metric in METRICS[:2] else 2}f}" for metric in METRICS), faults]
 
-    header = [f"{summary['cases']} cases", "Dice", "Jaccard", f"HD95 ({summary['unit']})", "ASD", ""]
-    lines = [line(entry.get("name", f"class {value}"), entry) for value, entry in summary["classes"].items()]
-    return text_table([header, *lines, line("mean", summary["mean"])])
+    rows = [[f"{summary['cases']} cases", "Dice", "Jaccard", f"HD95 ({summary['unit']})", "ASD", ""]]
+    rows += [line(entry.get("name", f"class {value}"), entry) for value, entry in summary["classes"].items()]
+    rows.append(line("mean", summary["mean"]))
+    for source, part in summary.get("by_reference", {}).items():
+        if part["mean"]:
+            rows.append(line(f"mean of {part['cases']} {_SOURCES[source]}", part["mean"]))
+    lines = [text_table(rows)]
+    if "agreement_only" in summary:
+        lines.append("Every reference is a model's unedited output, so this is agreement and not accuracy.")
+    elif cases := summary.get("references_from_a_model"):
+        lines.append(f"Not scored: {len(cases)} references that are a model's unedited output, such as {cases[0]}")
+    if values := summary.get("values_not_scored"):
+        lines.append(f"Not scored: the values {values}, which are not among the model's classes")
+    return "\n".join(lines)

@@ -1,12 +1,12 @@
 """Dice, Jaccard, HD95 and ASD, with MedPy's definitions and values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..cohort.cases import label_values
+from ..cohort.values import label_values, renumber
 
 METRICS = ("dice", "jaccard", "hd95", "asd")
 
@@ -22,10 +22,8 @@ def _distances(points: np.ndarray, to: np.ndarray) -> np.ndarray:
 
 def score_masks(prediction: np.ndarray, reference: np.ndarray, spacing: np.ndarray) -> dict[str, float]:
     """The four metrics of two masks that are not empty. ASD goes from prediction to reference."""
-    overlap, total = (
-        np.count_nonzero(prediction & reference),
-        np.count_nonzero(prediction) + np.count_nonzero(reference),
-    )
+    overlap = np.count_nonzero(prediction & reference)
+    total = np.count_nonzero(prediction) + np.count_nonzero(reference)
     ours, theirs = _surface(prediction, spacing), _surface(reference, spacing)
     there, back = _distances(ours, theirs), _distances(theirs, ours)
     hd95 = np.percentile(np.concatenate([there, back]), 95)
@@ -35,23 +33,30 @@ def score_masks(prediction: np.ndarray, reference: np.ndarray, spacing: np.ndarr
 
 
 def score_classes(
-    prediction: np.ndarray, reference: np.ndarray, spacing: np.ndarray, names: Sequence[object] = ("", "")
+    prediction: np.ndarray,
+    reference: np.ndarray,
+    spacing: np.ndarray,
+    names: Sequence[object] = ("", ""),
+    left_out: Container[int] = (),
 ) -> Iterator[tuple[int, str, dict[str, float]]]:
-    """For each label value in either map: the value, its status and its metrics.
+    """For each label value in either map, but for those `left_out`: the value, its status and its metrics.
 
     A class in only one of the two is "missed" or "spurious". It scores 0 for overlap, and the
     volume's diagonal for distance, which is worse than any real prediction could do.
     """
-    ours, theirs = (set(label_values(*pair)) for pair in zip((prediction, reference), names, strict=True))
+    ours, theirs = _boxes(prediction, names[0]), _boxes(reference, names[1])
     diagonal = float(np.linalg.norm(spacing * reference.shape))
-    for value in sorted(ours | theirs):
+    worst = {"dice": 0.0, "jaccard": 0.0, "hd95": diagonal, "asd": diagonal}
+    for value in sorted(value for value in ours | theirs if value not in left_out):
         if value in ours and value in theirs:
-            a, b = prediction == value, reference == value
-            box = ndimage.find_objects((a | b).view(np.uint8))[0]
-            yield value, "scored", score_masks(a[box], b[box], spacing)
+            spans = zip(ours[value], theirs[value], strict=True)
+            box = tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in spans)
+            yield value, "scored", score_masks(prediction[box] == value, reference[box] == value, spacing)
         else:
-            yield (
-                value,
-                "missed" if value in theirs else "spurious",
-                dict(zip(METRICS, (0.0, 0.0, diagonal, diagonal), strict=True)),
-            )
+            yield value, "missed" if value in theirs else "spurious", worst
+
+
+def _boxes(label: np.ndarray, name: object) -> dict[int, tuple[slice, ...]]:
+    values = label_values(label, name)
+    indices = renumber(label, {value: index for index, value in enumerate(values, 1)})
+    return dict(zip(values, ndimage.find_objects(indices), strict=True))

@@ -8,11 +8,16 @@ from types import ModuleType
 import numpy as np
 
 from ...errors import InputError
+from ..dicom import sniff
 from ..volume import Volume
 
 _MODULES = {
     ".nii.gz": "nifti",
     ".nii": "nifti",
+    ".img": "analyze",
+    ".img.gz": "analyze",
+    ".mgz": "analyze",
+    ".mgh": "analyze",
     ".nrrd": "nrrd",
     ".nhdr": "nrrd",
     ".mha": "metaimage",
@@ -36,12 +41,7 @@ def is_hdf5(path: Path) -> bool:
 
 
 def is_dicom(file: Path) -> bool:
-    if file.suffix.lower() in (".dcm", ".ima"):
-        return True
-    if extension(file) or file.name.upper() == "DICOMDIR" or not file.is_file():
-        return False
-    with file.open("rb") as stream:
-        return stream.read(132)[128:] == b"DICM"
+    return not extension(file) and file.name.upper() != "DICOMDIR" and sniff.is_dicom(file)
 
 
 @cache
@@ -61,13 +61,14 @@ def _module(path: Path) -> ModuleType:
 
 def read(path: Path, key: str = "image") -> Volume:
     """Read a file, or a folder with a DICOM series. `key` is "image" or "label": the array to take in HDF5."""
-    if not path.exists():
-        raise InputError(f"{path}: no such file. Correct the path, or take it off the list.")
     try:
+        if not path.exists():
+            cause = "a link that leads nowhere" if path.is_symlink() else "no such file"
+            raise InputError(f"{path}: {cause}. Correct the path, or take it off the list.")
         if not (extension(path) or path.is_dir() or is_dicom(path)):
             raise InputError(
                 f"{path}: not a 3D volume in a known format ({', '.join(_MODULES)} or a DICOM series). "
-                "A 2D picture cannot be used."
+                "Convert it to one of those, or move it away. A 2D picture cannot be used."
             )
         volume: Volume = _module(path).read(path, key)
     except InputError:
@@ -82,8 +83,33 @@ def read(path: Path, key: str = "image") -> Volume:
     return volume
 
 
+def segment_names(path: Path) -> dict[int, str]:
+    """A segmentation's names by value, as `read` would give them, from its header alone.
+
+    A damaged file has none here, and is reported when it is read.
+    """
+    if _MODULES.get(extension(path)) != "nrrd":
+        return {}
+    try:
+        return dict(_module(path).segment_names(path))
+    except Exception:
+        return {}
+
+
+def patient(path: Path) -> str:
+    """The patient's identifier, which only DICOM stores. A damaged series is reported when it is read."""
+    if not (path.is_dir() or is_dicom(path)):
+        return ""
+    from ..dicom.index import patient_of  # pydicom is slow to load
+
+    try:
+        return patient_of(path)
+    except (InputError, OSError):
+        return ""
+
+
 def write(path: Path, label: np.ndarray, like: Volume) -> None:
-    """Write a 3D map on the grid of `like`, in the format that `path` names."""
+    """Write a 3D map on the grid of `like` and with its mark, in the format that `path` names."""
     _module(path).write(path, label, like)
 
 

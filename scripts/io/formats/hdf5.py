@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 
 from ...errors import InputError
-from ..volume import Volume, check_size
+from ..volume import MARK, Volume, check_size
 from . import channels_first
 
 
@@ -25,11 +25,14 @@ def read(path: Path, key: str) -> Volume:
             raise InputError(f"{path}: has no array named {key!r}, only {list(file)}. Store it under that name.")
         check_size(file[key].shape, path)
         array = file[key][()]
+        mark = str(file[key].attrs.get(MARK, ""))
     if array.ndim == 4 and array.shape[0] <= array.shape[-1]:  # channels are on the shorter outer axis
         return Volume(array, None)
-    return Volume(channels_first(array), None)
+    return Volume(channels_first(array), None, mark=mark)
 
 
 def write(path: Path, label: np.ndarray, like: Volume) -> None:
     with h5py.File(path, "w") as file:
-        file.create_dataset("label", data=label, compression="gzip", compression_opts=1)
+        stored = file.create_dataset("label", data=label, compression="gzip", compression_opts=1)
+        if like.mark:
+            stored.attrs[MARK] = like.mark

@@ -2,13 +2,14 @@
 
 import itertools
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import nrrd
 import numpy as np
 
 from ...errors import InputError
-from ..volume import LPS, Volume, check_size
+from ..grids import in_millimetres
+from ..volume import LPS, MARK, Volume, check_size, mark_in
 from . import channels_first
 
 Segments = dict[int, tuple[str, tuple[float, float, float]]]  # by label value: the name and the colour
@@ -17,10 +18,29 @@ _LONG_NAMES = {"ras": "right-anterior-superior", "las": "left-anterior-superior"
 _TO_RAS = {_DEFAULT_SPACE: LPS, _LONG_NAMES["ras"]: np.eye(4), _LONG_NAMES["las"]: np.diag([-1.0, 1, 1, 1])}
 
 
+class _Segment(NamedTuple):
+    layer: int
+    stored: int  # its value in its layer
+    value: int  # its value once the layers are merged
+    name: str
+
+
+def _read_header(file: IO[bytes]) -> dict[str, Any]:
+    return dict(nrrd.read_header(line.decode(errors="replace") for line in file))  # pynrrd would drop accents
+
+
+def segment_names(path: Path) -> dict[int, str]:
+    with path.open("rb") as file:
+        return {segment.value: segment.name for segment in _segments(_read_header(file))}
+
+
 def read(path: Path, key: str) -> Volume:
     with path.open("rb") as file:
-        header = nrrd.read_header(line.decode(errors="replace") for line in file)  # pynrrd would drop accents
+        header = _read_header(file)
         check_size(header["sizes"], path)
+        from_slicer = any(field.startswith(("Segmentation_", "Segment0_")) for field in header)
+        if from_slicer and not all(header["sizes"]):  # nothing was drawn
+            return Volume(np.zeros((1, 1, 1, 1), np.uint8), np.eye(4), cropped=True)
         array = nrrd.read_data(header, file, str(path))
     space = header.get("space", "").lower()
     space = _LONG_NAMES.get(space, space if space in _TO_RAS else _DEFAULT_SPACE)
@@ -34,10 +54,20 @@ def read(path: Path, key: str) -> Volume:
     origin = header.get("space origin", [])[:3]
     affine[: len(origin), 3] = origin
     data = channels_first(np.moveaxis(array, axes, range(len(axes))))
-    segments: dict[int, str] = {}
-    if "Segment0_Name" in header:
-        data, segments = _merge_layers(data, header, path)
-    return Volume(data, _TO_RAS[space] @ affine, space, segments)
+    segments = _segments(header)
+    if segments and len(data) > 1:
+        data = _merge_layers(data, segments, path)
+    unit = next(iter(header.get("space units", [])), "mm")
+    stored = _TO_RAS[space] @ affine
+    return Volume(
+        data,
+        in_millimetres(unit) @ stored,
+        header=(space, unit),
+        segments={segment.value: segment.name for segment in segments},
+        cropped=from_slicer,
+        forms={} if unit == "mm" else {"unitless": stored},
+        mark=mark_in(" ".join(f"{field}:{text}" for field, text in header.items())),
+    )
 
 
 def _spatial_axes(header: dict[str, Any]) -> list[int]:
@@ -50,46 +80,55 @@ def _spatial_axes(header: dict[str, Any]) -> list[int]:
     return np.flatnonzero(spatial)[:3].tolist()
 
 
-def _merge_layers(layers: np.ndarray, header: dict[str, Any], path: Path) -> tuple[np.ndarray, dict[int, str]]:
-    """One label map, and its names by value. Segments are renumbered only if layers reuse a value."""
-    indices = itertools.takewhile(lambda i: f"Segment{i}_Name" in header, itertools.count())
-    segments = [
-        (
-            int(header.get(f"Segment{i}_Layer", i)),
-            int(header.get(f"Segment{i}_LabelValue", 1)),
-            header[f"Segment{i}_Name"],
+def _segments(header: dict[str, Any]) -> list[_Segment]:
+    """Segments are renumbered only if layers reuse a value."""
+    indices = list(itertools.takewhile(lambda i: f"Segment{i}_Name" in header, itertools.count()))
+    stored = [int(header.get(f"Segment{i}_LabelValue", 1)) for i in indices]
+    distinct = len(set(stored)) == len(stored)
+    return [
+        _Segment(
+            layer=int(header.get(f"Segment{i}_Layer", i)),
+            stored=stored[i],
+            value=stored[i] if distinct else i + 1,
+            name=header[f"Segment{i}_Name"],
         )
         for i in indices
     ]
-    if len(layers) == 1:
-        return layers, {value: name for _, value, name in segments}
-    distinct = len({value for _, value, _ in segments}) == len(segments)
-    merged, names = np.zeros_like(layers[:1], np.int32), dict[int, str]()
-    for number, (layer, value, name) in enumerate(segments, 1):
-        mask = layers[layer] == value
+
+
+def _merge_layers(layers: np.ndarray, segments: list[_Segment], path: Path) -> np.ndarray:
+    merged = np.zeros_like(layers[:1], np.int32)
+    names = {segment.value: segment.name for segment in segments}
+    for segment in segments:
+        mask = layers[segment.layer] == segment.stored
         if taken := merged[0][mask].max(initial=0):
             raise InputError(
-                f"{path}: segments {names[taken]!r} and {name!r} overlap, but a voxel can have one class. "
+                f"{path}: segments {names[taken]!r} and {segment.name!r} overlap, but a voxel can have one class. "
                 "Remove the overlap in 3D Slicer (Segment Editor, Logical operators, Subtract)."
             )
-        merged[0][mask] = value if distinct else number
-        names[value if distinct else number] = name
-    return merged, names
+        merged[0][mask] = segment.value
+    return merged
 
 
 def write(path: Path, label: np.ndarray, like: Volume, segments: Segments | None = None) -> None:
-    """With `segments`, the file is a 3D Slicer segmentation."""
-    space = like.header or _DEFAULT_SPACE
-    affine = _TO_RAS[space] @ like.affine
+    """With `segments`, the file is a draft for 3D Slicer, and is marked as a model's output."""
+    space, unit = like.header if isinstance(like.header, tuple) else (_DEFAULT_SPACE, "mm")
+    affine = _TO_RAS[space] @ np.linalg.solve(in_millimetres(unit), like.placement)
     header = {"space": space, "space directions": affine[:3, :3].T, "space origin": affine[:3, 3]}
+    if unit != "mm":
+        header["space units"] = [unit] * 3
+    if like.mark:
+        header[MARK] = like.mark
     nrrd.write(str(path), label, header | {"kinds": ["domain"] * 3}, compression_level=1)
     if segments:  # added here, as pynrrd writes only ASCII
         head, data = path.read_bytes().split(b"\n\n", 1)
-        fields = "".join(f"\n{key}:={text}" for key, text in _slicer_fields(segments, label.shape).items())
+        mark = Volume(label[None], like.affine).fingerprint()
+        fields = "".join(f"\n{key}:={text}" for key, text in _slicer_fields(segments, label.shape, mark).items())
         path.write_bytes(head + fields.encode() + b"\n\n" + data)
 
 
-def _slicer_fields(segments: Segments, shape: tuple[int, ...]) -> dict[str, str]:
+def _slicer_fields(segments: Segments, shape: tuple[int, ...], mark: str) -> dict[str, str]:
+    """The mark is a tag of each segment, as Slicer keeps those when it saves the file again."""
     fields = {
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
@@ -105,7 +144,7 @@ def _slicer_fields(segments: Segments, shape: tuple[int, ...]) -> dict[str, str]
             "LabelValue": str(value),
             "Layer": "0",
             "Extent": " ".join(f"0 {n - 1}" for n in shape),
-            "Tags": "Segmentation.Status:inprogress|",
+            "Tags": f"Segmentation.Status:inprogress|{MARK}:{mark}|",
         }
         fields |= {f"Segment{index}_{key}": text for key, text in segment.items()}
     return fields

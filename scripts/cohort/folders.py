@@ -1,0 +1,141 @@
+"""The cases in a folder: each label with its scan, each scan with its channels, and each case with its use."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from .case_lists import find_lists, lists_elsewhere, split_by_lists
+from .cases import Case, Cohort
+from .channels import group_channels, numbered_suffixes, other_contrasts, second_masks, suffixes_of, unclear_contrasts
+from .datalists import DESCRIPTION, listed_cases, read_description
+from .naming import Scan, common_name, own_label, pair, split_roles
+from .options import DataOptions
+from .walk import MODEL_OUTPUT, Listing, list_files
+
+OTHER_CONTRAST = "not among channel_suffixes"
+DESCRIBES = "describes the cohort"
+
+
+def read_folder(options: DataOptions, cohort: Cohort) -> dict[str, list[Case]]:
+    """The cases by their section of a datalist."""
+    root = options.dataset_dir
+    listing = list_files(root, keep_output=options.accepts)
+    drop_drafts(listing)
+    _drop_non_channels(listing, options.suffixes)
+    cohort.passed_over |= listing.passed_over
+    sections: dict[str, list[Case]] = defaultdict(list)
+    for images, label in _group(listing.scans, options.suffixes, cohort):
+        sections[images[0].use or "training"].append(case_of(images, label))
+    description = read_description(root, cohort)
+    lists = find_lists(options.splits_dir or root)
+    cohort.pass_over([*lists, *([root / DESCRIPTION] if description else [])], DESCRIBES)
+    if options.splits_dir and not lists:
+        raise InputError(f"{options.splits_dir}: holds no case list, such as train.list or train_lab.txt.")
+    if lists:
+        return split_by_lists(sections, lists, root, cohort)
+    sections = _as_described(sections, description, root / DESCRIPTION)
+    cohort.problems += lists_elsewhere(list(cohort.passed_over), sections["training"], root)
+    return sections
+
+
+def case_of(channels: Sequence[Scan], label: Scan | None = None) -> Case:
+    files = tuple(file for scan in channels for file in scan.files)
+    path = common_name([scan.path for scan in channels])
+    return Case(files, label.files if label else own_label(files), channels[0].stacked, path)
+
+
+def drop_drafts(listing: Listing) -> None:
+    """Pass over what other programs name as a model's output."""
+    listing.drop(lambda scan: scan.unapproved or scan.named_as_prediction, MODEL_OUTPUT)
+
+
+def _drop_non_channels(listing: Listing, suffixes: Sequence[str]) -> None:
+    labels, images = split_roles(listing.scans)
+    listing.drop(other_contrasts(images, suffixes).__contains__, OTHER_CONTRAST)
+    chosen = {scan for scan in images if scan.stem.endswith(tuple(suffixes))}
+    masks = second_masks(list(_candidates(labels, images).values()), images) - chosen
+    listing.drop(masks.__contains__, "a second mask, and no channel")
+
+
+def _candidates(labels: Sequence[Scan], images: Sequence[Scan]) -> dict[Scan, list[Scan]]:
+    pairs: dict[Scan, list[Scan]] = {}
+    for use in dict.fromkeys(scan.use for scan in labels):
+        pairs |= pair(*([scan for scan in group if scan.use == use] for group in (labels, images)))
+    return pairs
+
+
+def _group(scans: Sequence[Scan], given: Sequence[str], cohort: Cohort) -> list[tuple[list[Scan], Scan | None]]:
+    """Each case's channels and its label, in the order of `scans`."""
+    labels, images = split_roles(scans)
+    pairs = _pair(labels, images, cohort)
+    patterns = Counter(suffixes_of(found) for found in pairs.values() if len(found) > 1)
+    suffixes = list(given or max(patterns, key=patterns.__getitem__, default=()))
+    if not suffixes and len({found[0].stem[-4:] for found in pairs.values()}) < 2:  # or the numbers tell cases
+        suffixes = numbered_suffixes(images)
+    whole = {scan: group for group in group_channels(images, suffixes) for scan in group}
+    cases: list[tuple[list[Scan], Scan | None]] = []
+    for label, found in pairs.items():
+        channels = whole[found[0]] if set(found) <= set(whole[found[0]]) else found
+        if len(channels) > 1 and not _ends_in(channels, suffixes):
+            cohort.problems.append(
+                f"{label.path}: its images end in {list(suffixes_of(channels))}, but other cases' channels end in "
+                f"{suffixes}. Give every case the same channels."
+            )
+        cases.append((channels, label))
+    claims = Counter(scan for channels, _ in cases for scan in channels)
+    cohort.problems += [
+        f"{scan.path} is a channel of two labelled scans. Keep one label." for scan in claims if claims[scan] > 1
+    ]
+    cases += [(group, None) for group in group_channels([scan for scan in images if scan not in claims], suffixes)]
+    cohort.problems += unclear_contrasts([channels[0] for channels, _ in cases if len(channels) == 1], set(claims))
+    cohort.channel_suffixes = suffixes
+    order = {scan: index for index, scan in enumerate(scans)}
+    return sorted(cases, key=lambda case: order[case[0][0]])
+
+
+def _ends_in(channels: Sequence[Scan], suffixes: Sequence[str]) -> bool:
+    return len(channels) == len(suffixes) and all(map(str.endswith, (scan.stem for scan in channels), suffixes))
+
+
+def _pair(labels: Sequence[Scan], images: Sequence[Scan], cohort: Cohort) -> dict[Scan, list[Scan]]:
+    """The images of each label for which they are clear."""
+    candidates = _candidates(labels, images)
+    pairs: dict[Scan, list[Scan]] = {}
+    owners: dict[Scan, Scan] = {}
+    for label in labels:
+        found = candidates.get(label, [])
+        if not found:
+            cohort.problems.append(f"{label.path}: a label with no image. Name it as its image, or remove it.")
+        elif len({image.stem for image in found}) < len(found) or len({image.path.parent for image in found}) > 1:
+            names = " or ".join(str(image.path) for image in found[:3])
+            cohort.problems.append(f"{label.path}: could be the label of {names}. Rename them, or use a datalist.")
+        elif (other := owners.get(found[0])) is not None:
+            cohort.problems.append(f"{found[0].path} has two labels, {other.path} and {label.path}. Keep one.")
+        else:
+            pairs[label] = found
+        owners |= dict.fromkeys(found, label)
+        if label not in pairs:
+            cohort.pass_over(label.files, "a label that could not be paired")
+    return pairs
+
+
+def _as_described(sections: dict[str, list[Case]], description: dict[str, Any], file: Path) -> dict[str, list[Case]]:
+    """A Decathlon's dataset.json gives the cases' order, and may give their subjects and hold some out."""
+    listed = [(use, case) for use, cases in listed_cases(description, file).items() for case in cases]
+    entries = {_place(case): (rank, use, case) for rank, (use, case) in enumerate(listed)}
+    ranked = []
+    for use, cases in sections.items():
+        for case in cases:
+            rank, listed_use, entry = entries.get(_place(case), (len(listed), use, case))
+            ranked.append((rank, listed_use if use == "training" else use, replace(case, subject=entry.subject)))
+    result: dict[str, list[Case]] = defaultdict(list)
+    for _, use, case in sorted(ranked, key=lambda item: item[0]):
+        result[use].append(case)
+    return result
+
+
+def _place(case: Case) -> Path:
+    return case.image[0].parent.resolve() / case.image[0].name
