@@ -90,7 +90,7 @@ def _flags() -> list[str]:
     if Path(sys.argv[0]).parts[-3:] != ("monai", "bundle", "__main__.py"):
         return []  # the arguments are another program's
     names = (argument.partition("=")[0].removeprefix("--") for argument in sys.argv if argument.startswith("--"))
-    return [name for name in names if name]
+    return [name.replace("-", "_") for name in names if name]
 
 
 def _bundle_root() -> Path | None:

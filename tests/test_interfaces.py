@@ -5,6 +5,7 @@ import re
 import runpy
 import shutil
 import sys
+import tomllib
 
 import monai.bundle
 import numpy as np
@@ -211,6 +212,12 @@ def test_another_program_can_take_the_trainer_from_the_config(cohort, tmp_path, 
     assert len(workflow.train_dataset) == 3
     workflow.trainer.run()
     assert torch.load(tmp_path / "checkpoint.pt")["schedule"]["iteration"] == 5
+
+
+def test_the_wheel_lists_every_package():
+    listed = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = [file.parent.relative_to(REPOSITORY) for file in (REPOSITORY / "scripts").rglob("__init__.py")]
+    assert {".".join(["dcpseg", *folder.parts]) for folder in folders} == {name for name in listed if "scripts" in name}
 
 
 def test_the_metadata_describes_this_version_and_network(monkeypatch):
