@@ -9,19 +9,22 @@ import nibabel
 import numpy as np
 import torch
 
-from dcpseg.scripts.cohort.cases import Case, label_values, to_indices
+from dcpseg.scripts.cohort.cases import Case
 from dcpseg.scripts.cohort.layouts import find_cohort
+from dcpseg.scripts.cohort.values import label_values
 from dcpseg.scripts.files import write_json
+from dcpseg.scripts.labels.scheme import LabelScheme
 from dcpseg.scripts.scoring.evaluate import score_pairs
 
 
 def _write_cases(cases: Sequence[Case], values: list[int], folder: Path, part: str) -> None:
+    labels = LabelScheme({str(value): value for value in values})
     for role in ("images", "labels"):
         (folder / f"{role}{part}").mkdir(parents=True)
     for index, case in enumerate(cases):
         scan = case.read_image()
         arrays = {f"images{part}/{index}_{channel:04}": x.astype(np.float32) for channel, x in enumerate(scan.data)}
-        arrays[f"labels{part}/{index}"] = to_indices(case.read_label(scan).data[0], values)
+        arrays[f"labels{part}/{index}"] = labels.encode(case.read_label(scan).data[0])
         for name, array in arrays.items():
             nibabel.save(nibabel.Nifti1Image(array, scan.placement), folder / f"{name}.nii.gz")
 

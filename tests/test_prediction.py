@@ -88,8 +88,11 @@ def test_earlier_predictions_are_replaced_unless_they_were_edited(model, cohort,
 
 def test_a_folder_of_corrected_predictions_serves_as_labels(model, cohort, tmp_path):
     shutil.copytree(cohort.parent / "images", tmp_path / "images")
-    predict(model, cohort, tmp_path / "labels")
+    files = predict(model, cohort, tmp_path / "labels")
     predict(model, cohort, tmp_path / "out")
+    assert not survey(tmp_path).labels  # until someone has corrected them
+    for file in files:
+        save(file, np.roll(load(file)[0], 1, 0))
     found = survey(tmp_path)
     assert not found.problems and [len(found.records[use]) for use in ("labeled", "unlabeled")] == [2, 7]
 

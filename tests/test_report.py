@@ -55,7 +55,7 @@ def test_without_held_out_labels_no_accuracy_is_claimed_until_folds_measure_it(t
     data = write_folder(tmp_path / "data", 2, 1)
     for file in list(data.glob("*/*")):
         file.rename(file.with_name(name + file.name))
-    (data / "dataset.json").write_text(json.dumps({"labels": {"1": "<script>$x^{"}}))
+    (data / "dataset.json").write_text(json.dumps({"labels": {"1": "<script>$x^{", "2": "dark"}}))
     page = Page(train(data, tmp_path / "run", report=True) / "report.html")
     assert "Accuracy has not been measured" in page.text and "Mean Dice" not in page.text
     assert f"{name}case2, confidence" in page.text and "<script>$x^{" in page.text
@@ -91,5 +91,6 @@ def test_overlays_are_the_right_way_up_and_to_one_scale(tmp_path):
     boxes = sorted(ndimage.find_objects(ndimage.label(red)[0]), key=lambda box: box[1].start)
     side = figure.axes[0].bbox.width * 15 / 40
     for (up, across), axes in zip(boxes, figure.axes[:3], strict=True):
-        assert (across.stop, up.stop) == pytest.approx((axes.bbox.x1, axes.bbox.y1), abs=2)
+        # As radiologists view scans, the patient's right or front is on the left.
+        assert (across.start, up.stop) == pytest.approx((axes.bbox.x0, axes.bbox.y1), abs=2)
         assert (across.stop - across.start, up.stop - up.start) == pytest.approx((side, side), abs=3)

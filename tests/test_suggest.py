@@ -1,5 +1,6 @@
 """The loop of train, suggest, correct, and train again from the earlier model."""
 
+import gzip
 import json
 import shutil
 
@@ -42,8 +43,11 @@ def test_the_whole_loop(model, tmp_path, command):
     assert segments[0]["color"] != segments[1]["color"] and dice(segmentation["voxels"] == 2, truth == 2) > 0.8
     np.testing.assert_allclose(load(draft)[1], AFFINE, atol=1e-4)
 
-    shutil.copy(draft, data / "labels")
-    assert survey(data).labels[-1].names == {1: "tête: =1", 2: "class 2"}
+    header, gap, voxels = draft.read_bytes().partition(b"\n\n")
+    corrected = gzip.compress(b"\x01" + gzip.decompress(voxels)[1:])
+    (data / "labels" / draft.name).write_bytes(header + gap + corrected)
+    found = survey(data)
+    assert found.records["labeled"][-1].case.corrected and found.labels[-1].names[1] == "tête: =1"
     draft.write_bytes(b"corrected")
     with pytest.raises(InputError, match="already exists"):
         dcpseg.suggest(run, write_folder(tmp_path / "again", 3, 4), drafts=4)
@@ -94,3 +98,18 @@ def test_a_new_class_gets_a_new_head(model, tmp_path):
     torch.testing.assert_close(weights(run)["bottom.0.0.weight"], weights(model)["bottom.0.0.weight"])
     with pytest.raises(InputError, match="has no models/model"):
         train(tmp_path / "data", tmp_path / "other", init=tmp_path)
+
+
+def test_a_subject_that_the_earlier_model_saw_cannot_be_held_out(cohort, tmp_path):
+    def datalist(name, training, test=()):
+        def case(number, subject):
+            files = {role: str(cohort.parent / f"{role}s" / f"case{number}.nii.gz") for role in ("image", "label")}
+            return files | {"subject": subject}
+
+        content = {"training": [case(*entry) for entry in training], "test": [case(*entry) for entry in test]}
+        (tmp_path / name).write_text(json.dumps(content))
+        return tmp_path / name
+
+    earlier = train(datalist("a.json", [(0, "Ann"), (1, "Bo")]), tmp_path / "a", iterations=1)
+    with pytest.raises(InputError, match="was trained on its subject 'Ann'"):
+        train(datalist("b.json", [(1, "Bo"), (2, "Cy")], [(7, "Ann")]), tmp_path / "b", init=earlier)

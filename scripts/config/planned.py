@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .setting import PREDICT, TRAIN, Section, Setting
+from .setting import EVALUATE, PREDICT, TRAIN, Section, Setting
 from .values import AXIS, COUNT, INDEX, POSITIVE, SHARE, Convert, choice, even, list_of, number, numbered_names, word_or
 
 
@@ -29,8 +29,9 @@ PLAN = Section(
         _planned(
             "classes",
             numbered_names(COUNT),
-            "Names and label values, as in `{liver: 1}`. A value left out becomes background.",
-            jobs=TRAIN + PREDICT,
+            "Names and label values, as in `{liver: 1}`. A value left out becomes background. "
+            "Named segments are matched to these names.",
+            jobs=TRAIN + PREDICT + EVALUATE,
         ),
         _planned(
             "one_piece",

@@ -45,7 +45,7 @@ class Predictor:
     def run(self) -> list[Path]:
         """Write every prediction that can be made; then raise for those that could not."""
         self.segmenter.load()
-        folder = OutputFolder(Path(self.output_dir), self.dataset.data)
+        folder = OutputFolder(Path(self.output_dir), self.dataset.data, self.segmenter.classes)
         written = []
         rows = []
         problems: list[str] = []

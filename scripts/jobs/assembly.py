@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import torch
 
+from ..cohort.audit_leaks import leaks_from
 from ..cohort.survey import Survey
 from ..config.components import Components
 from ..config.layering import Config, closure
@@ -33,12 +34,8 @@ def plan_training(config: Config, survey: Survey, hardware: Hardware) -> Plan:
 
 
 def _refuse_seen(survey: Survey, earlier: RunFolder) -> None:
-    seen = earlier.seen_scans()
-    if leaks := [r.case for use in ("validation", "test") for r in survey.records[use] if r.image_digest in seen]:
-        raise InputError(
-            *(f"{case.image[0]} is held out, but the model in {earlier.path} was trained on it." for case in leaks),
-            "The scores of those scans would mean nothing. Move them to training, or drop --init.",
-        )
+    if leaks := list(leaks_from(earlier.seen_scans(), survey, earlier.path)):
+        raise InputError(*leaks, "The scores of those scans would mean nothing. Move them to training, or drop --init.")
 
 
 def run_inputs(config: Config, survey: Survey, hardware: Hardware) -> SimpleNamespace:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,16 @@ from tqdm import tqdm
 from ..cohort.cases import Case, Cohort
 from ..cohort.measure import THUMBNAIL, thumbnail
 from ..cohort.outputs import OutputFolder
+from ..cohort.provenance import DRAFTS
 from ..errors import InputError
 from ..files import write_csv
 from ..inference.segment import Segmenter
 from ..io import formats
-from ..io.formats import nrrd
 from ..io.volume import Volume
 from ..labels.colours import class_colours
 from ..pipeline.preprocess import Prepared
 
 TABLE = Path("suggestions.csv")
-DRAFTS = "drafts"
 SAME_SUBJECT = 0.1  # the most novelty that a second scan of one person has
 UNUSUAL = 0.25  # the weight of a scan unlike the cohort, whose label teaches little about the rest
 TYPICAL_SCANS = 300  # enough to tell the typical distance between two scans
@@ -157,4 +155,4 @@ def _write_draft(segmenter: Segmenter, case: Case, folder: OutputFolder) -> Path
         folder.inner("images").write_map(Path(f"{stem}.nrrd"), case.read_image().data[0], grid)
     colours = class_colours(segmenter.classes.values())
     segments = {value: (name, colours[value]) for name, value in segmenter.classes.items()}
-    return folder.write(Path(f"{stem}.seg.nrrd"), partial(nrrd.write, label=result.label, like=grid, segments=segments))
+    return folder.write_draft(Path(f"{stem}.seg.nrrd"), result.label, grid, segments)

@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from .. import __version__
+from ..cohort.audit_leaks import trained_identities
 from ..cohort.cases import Cohort
 from ..cohort.layouts import find_cohort
 from ..cohort.naming import RUN_RECORD
@@ -72,12 +73,12 @@ class RunFolder:
         return find_cohort(self.datalist)
 
     def seen_scans(self) -> set[str]:
-        """The digests of the scans that the model was trained on, in this run or in those it started from."""
+        """The scans and subjects that the model was trained on, in this run or in those it started from."""
         if not self.record_file.exists():
             return set()
         record = self.record()
         own = (content.split()[0] for use in ("labeled", "unlabeled") for _, content in record["cases"][use])
-        return {*own, *record.get("seen_before", [])}
+        return {*own, *record.get("trained_on", []), *record.get("seen_before", [])}
 
     def record(self) -> dict[str, Any]:
         try:
@@ -159,6 +160,7 @@ class RunFolder:
             "hardware": hardware,
             "cohort": cohort_table(survey),
             "cases": _contents(survey),
+            "trained_on": sorted(trained_identities(survey)),
             "seen_before": sorted(RunFolder(config["init"]).seen_scans()) if config["init"] else [],
         }
         write_json(self.record_file, record)

@@ -10,9 +10,10 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..cohort.cases import Case, label_values
+from ..cohort.cases import Case
 from ..cohort.measure import finite_sample
 from ..cohort.survey import view
+from ..cohort.values import label_values
 from ..errors import InputError
 from ..io.volume import Volume, check_size
 from ..labels.scheme import LabelScheme

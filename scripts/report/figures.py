@@ -15,7 +15,6 @@ from .pictures import Overlay, Panel
 Series = tuple[np.ndarray, np.ndarray]  # steps and values
 Snapshot = Mapping[str, np.ndarray]
 _PLANES = {2: "axial", 1: "coronal", 0: "sagittal"}
-_ENDS = "LR", "PA", "IS"
 
 
 def data_url(figure: Figure) -> str:
@@ -61,7 +60,6 @@ def three_planes(overlay: Overlay, colours: dict[int, Colour]) -> Figure:
     panels = {axis: overlay.panel(axis) for axis in _PLANES}
     sizes = np.array([panel.steps * panel.image.shape for panel in panels.values()])
     gap = 0.07 * sizes[:, 0].sum()
-    rim = gap / 4
     width = sizes[:, 0].sum() + 4 * gap
     height = sizes[:, 1].max() + 2.4 * gap
     figure = Figure(figsize=(6.4, 6.4 * height / width), facecolor="black")
@@ -69,14 +67,10 @@ def three_planes(overlay: Overlay, colours: dict[int, Colour]) -> Figure:
     for (axis, panel), (across, up) in zip(panels.items(), sizes, strict=True):
         axes = figure.add_axes((left / width, (height - up) / 2 / height, across / width, up / height))
         panel.draw(axes, colours)
+        panel.orient(axes)
         middle = (left + across / 2) / width
         title = f"across axis {axis}" if overlay.spacing is None else _PLANES[axis]
         figure.text(middle, 1 - 0.4 * gap / height, title, color="white", ha="center", va="center")
-        if overlay.spacing is not None:
-            letters = "".join(ends for other, ends in enumerate(_ENDS) if other != axis)
-            places = [(-rim, up / 2), (across + rim, up / 2), (across / 2, -rim), (across / 2, up + rim)]
-            for letter, place in zip(letters, places, strict=True):
-                axes.text(*place, letter, color="yellow", size=8, ha="center", va="center")
         left += across + gap
     bar = float(10 ** np.floor(np.log10(sizes.max() / 2)))
     level = 0.35 * gap / height
