@@ -18,6 +18,7 @@ FAR = 10  # voxels from the rest of its structure, beyond which a speck is no fr
 OTHER_SIZE = 10  # times the usual volume, or a part of it, for a class that is otherwise of steady size
 STEADY = 1.5  # the most that the middle half of such a class's volumes differ by
 SAME_PLACE = 0.1  # of the scan's size
+SAME_SIZE = 2  # times the volume
 
 Holders = dict[int, list[tuple[Record, Structure]]]  # by label value
 
@@ -76,7 +77,8 @@ def _one_structure_twice(survey: Survey, options: DataOptions) -> Iterator[str]:
     for first, second in itertools.combinations(sorted(holders.keys() - strays), 2):
         if {first, second} <= meant or not {first, second} & used or any(second in found for found in sets[first]):
             continue
-        replaces = {found - {first} for found in sets[first]} & {found - {second} for found in sets[second]}
+        pairs = itertools.product(sets[first], sets[second])
+        replaces = any((first, second) in _counterparts(ours, theirs) for ours, theirs in pairs)
         if replaces or _same_place(holders[first], holders[second]):
             files = [holders[value][0][0].case.label[0] for value in (first, second)]
             yield (
@@ -85,13 +87,16 @@ def _one_structure_twice(survey: Survey, options: DataOptions) -> Iterator[str]:
             )
 
 
+def _counterparts(ours: frozenset[int], theirs: frozenset[int]) -> list[tuple[int, int]]:
+    """Of two labels with equally many classes: the values in which they differ, paired in rising order."""
+    return list(zip(sorted(ours - theirs), sorted(theirs - ours), strict=True)) if len(ours) == len(theirs) else []
+
+
 def _same_place(first: list[tuple[Record, Structure]], second: list[tuple[Record, Structure]]) -> bool:
-    """Whether two classes lie in the same part of their scans, in labels with the same number of classes."""
-    counts = [{len(_values(record)) for record, _ in found} for found in (first, second)]
+    """Whether two classes are of like size, and lie in the same part of their scans."""
     places = [np.median([s.centroid / record.image.shape for record, s in found], 0) for found in (first, second)]
     sizes = [np.median([s.voxels / record.image.shape.prod() for record, s in found]) for found in (first, second)]
-    alike = np.abs(places[0] - places[1]).max() < SAME_PLACE and max(sizes) < 2 * min(sizes)
-    return bool(alike and counts[0] & counts[1])
+    return bool(np.abs(places[0] - places[1]).max() < SAME_PLACE and max(sizes) < SAME_SIZE * min(sizes))
 
 
 def _stray_values(survey: Survey, holders: Holders, meant: set[int]) -> set[int]:

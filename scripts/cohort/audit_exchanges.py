@@ -15,6 +15,7 @@ from .records import Finding, Record, Survey
 LEAST_SHIFT = 0.25  # of a class's radius
 LEAST_SPREADS = (0.15, 0.08, 0.05)  # of the logarithms of size and surface, and of the scan's range of brightness
 FITS, MISFITS = 3.0, 5.0  # in such spreads
+FAR_BETTER = 2.5  # times nearer to the usual: with few labels, even the right values seldom fit in every feature
 MOST_COMPARED = 50  # other labels, so that the time grows only linearly with the cohort
 
 Features = dict[int, np.ndarray]  # by label value: three coordinates, and then one entry for each of LEAST_SPREADS
@@ -57,6 +58,9 @@ def _better_values(own: Features, others: list[Features]) -> dict[int, int]:
     errors = np.abs(table[0][:, None] - usual) / spread  # of each class, if it had each value
     _, best = linear_sum_assignment((errors**2).sum(-1))
     moved = np.flatnonzero(best != np.arange(len(values)))
-    if not len(moved) or errors[moved, best[moved]].max() > FITS or errors[moved, moved].max() < MISFITS:
+    before, after = errors[moved, moved], errors[moved, best[moved]]
+    if before.max(initial=0) < MISFITS:
+        return {}
+    if after.max() > FITS and np.linalg.norm(before) < FAR_BETTER * np.linalg.norm(after):
         return {}
     return {values[index]: values[best[index]] for index in moved}

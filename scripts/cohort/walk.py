@@ -145,8 +145,8 @@ def _drop_model_output(listing: Listing, root: Path, keep: Callable[[Path], bool
             return False
         if written.holds(scan.path):
             return True
-        among_labels = is_label_folder(folder.name) or scan.named_as_label
-        return not among_labels and holds_mask(scan.path) is not False
+        has_part = scan.role or scan.named_as_label or is_label_folder(folder.name) or scan.path.is_dir()
+        return not has_part and bool(holds_mask(scan.path))
 
     listing.drop(is_output, MODEL_OUTPUT)
 

@@ -50,7 +50,7 @@ def same_grid(ours: np.ndarray, theirs: np.ndarray, shape: Sequence[int]) -> boo
     axes_match = _rounded(ours[:3, :3], theirs[:3, :3], 2) or (
         _rounded(our_steps, their_steps, 2) and _rounded(ours[:3, :3] / our_steps, theirs[:3, :3] / their_steps, 2)
     )
-    return axes_match and (error[:3, 3].max() <= GRID_TOLERANCE or _rounded(ours[:3, 3], theirs[:3, 3], 1))
+    return axes_match and bool(error[:3, 3].max() <= GRID_TOLERANCE or _rounded(ours[:3, 3], theirs[:3, 3], 1))
 
 
 def _rounded(first: np.ndarray, second: np.ndarray, least_decimals: int) -> bool:
@@ -58,7 +58,7 @@ def _rounded(first: np.ndarray, second: np.ndarray, least_decimals: int) -> bool
     difference = np.abs(first - second).max()
     for decimals in range(least_decimals, 6):
         unit = 10.0**-decimals
-        is_round = any(np.allclose(x, x.round(decimals), rtol=1e-6, atol=unit / 4) for x in (first, second))
+        is_round = any(np.allclose(x, x.round(decimals), rtol=1e-6, atol=1e-5) for x in (first, second))
         if is_round and difference <= 0.51 * unit:
             return True
     return bool(difference < 1e-5)

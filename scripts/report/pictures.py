@@ -94,12 +94,18 @@ class Overlay:
         return np.ones(3) if self.spacing is None else self.spacing
 
     def panel(self, axis: int | None = None) -> Panel:
-        """The slice across `axis` with most foreground. The default axis has the thickest or fewest slices."""
+        """The slice across `axis` with most classes, and then most foreground.
+
+        The default axis has the thickest or fewest slices.
+        """
         if axis is None:
             axis = max(range(3), key=lambda a: (round(self.steps[a] / self.steps.min()), -self.image.shape[a], a))
         others = tuple(other for other in range(3) if other != axis)
         areas = np.count_nonzero(self.label, others) + np.count_nonzero(self.outline, others)
-        index = int(areas.argmax()) if areas.any() else len(areas) // 2
+        classes = np.zeros(len(areas))
+        for place in np.flatnonzero(areas):
+            classes[place] = len({*np.unique(self.label.take(place, axis)), *np.unique(self.outline.take(place, axis))})
+        index = int(np.lexsort((-areas, -classes))[0]) if areas.any() else len(areas) // 2
         image, label, outline = (np.moveaxis(x, axis, 0)[index].copy() for x in (self.image, self.label, self.outline))
         ends = "" if self.spacing is None else "".join(_ENDS[other] for other in others)
         return Panel(self.name, image, np.delete(self.steps, axis), label, outline, ends)
