@@ -100,6 +100,16 @@ def test_a_corrected_draft_is_a_label_and_is_scored_apart(data, tmp_path, suffix
     ]
 
 
+@pytest.mark.parametrize("drafted_in", ["data/labels", "run/drafts", "data/labels/original"])
+def test_a_correction_that_lost_its_mark_is_known_by_its_name(data, tmp_path, drafted_in):
+    draft = predicted(tmp_path / drafted_in, 2, ".seg.nrrd" if "drafts" in drafted_in else ".nii.gz")
+    save(
+        draft.parents[1] / "final" / draft.name if "original" in drafted_in else data / "labels/case2.nii.gz",
+        scan(2)[1],
+    )
+    assert [case.corrected for case in audit(data, init=tmp_path / "run").cohort.labeled] == [False, False, True]
+
+
 def test_two_models_may_be_compared_but_that_is_called_agreement(tmp_path):
     for folder in ("first", "second"):
         predicted(tmp_path / folder, 0)

@@ -13,11 +13,8 @@ from ..errors import InputError
 from ..io import formats
 from ..io.names import printable
 from ..io.volume import Volume, check_size, grid_differences
-from ..labels.scheme import LabelScheme
 from .naming import words
-from .values import label_values, looks_like_mask, renumber, whole_numbers
-
-__all__ = ["Case", "Cohort", "changed", "label_values", "named", "to_indices"]
+from .values import looks_like_mask, renumber, whole_numbers
 
 
 @dataclass(frozen=True)
@@ -138,11 +135,6 @@ class Case:
         if self.nifti_form in volume.forms:
             return replace(volume, affine=volume.forms[self.nifti_form], unsure=False)
         return volume
-
-
-def to_indices(label: np.ndarray, values: Sequence[int]) -> np.ndarray:
-    """The label with `values` numbered from 1 in their order. Any other value is background."""
-    return LabelScheme({str(value): value for value in values}).encode(label)
 
 
 def named(cases: Sequence[Case]) -> list[Case]:

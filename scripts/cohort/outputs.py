@@ -16,7 +16,7 @@ from ..io import formats
 from ..io.formats import nrrd
 from ..io.volume import Volume
 from .cases import Case
-from .provenance import PREDICTION_RECORD, Written, record_line
+from .provenance import PREDICTION_RECORD, Written, name_line, record_line
 
 CONFIDENCE = "confidence.csv"
 
@@ -91,6 +91,7 @@ class OutputFolder:
                 self.check_free(destination)
             with FileLock(self.path / f"{PREDICTION_RECORD}.lock"), (self.path / PREDICTION_RECORD).open("a") as record:
                 record.writelines(record_line(file, fingerprint, self.classes) for file in moves)
+                record.write(name_line(name) if fingerprint else "")
             for file, destination in moves.items():
                 self._taken.add(os.path.realpath(file.replace(self.path / destination)))
         return target

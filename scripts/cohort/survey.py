@@ -22,7 +22,7 @@ from .cases import Case
 from .layouts import read_cohort
 from .measure import measure_image
 from .options import DataOptions
-from .provenance import CORRECTED, DRAFTS, PREDICTION, Written
+from .provenance import DRAFTS, LABEL, PREDICTION, Written
 from .records import Finding, Record, Survey
 from .structures import measure_label
 from .walk import MODEL_OUTPUT
@@ -108,7 +108,7 @@ def _examine(case: Case, options: DataOptions, written: Written) -> Record | lis
         record = Record(case, measure_image(canonical, scan.modality), array_digest(canonical.data))
         if stored is None:
             return record
-        source = written.source(stored, case.label[0])
+        source = written.source(stored, case)
         if source == PREDICTION and not _is_accepted(case, options):
             return replace(record, case=replace(case, label=()))
         label = case.matched_by_name(stored)
@@ -116,7 +116,7 @@ def _examine(case: Case, options: DataOptions, written: Written) -> Record | lis
         trained = LabelScheme({}, options.merge_classes).as_trained(data[0])
         return replace(
             record,
-            case=replace(case, corrected=case.corrected or source in (CORRECTED, PREDICTION)),
+            case=replace(case, corrected=source != LABEL),
             label_digest=array_digest(data),
             label=measure_label(trained, canonical, {} if options.merge_classes else label.segments, case.label[0]),
         )

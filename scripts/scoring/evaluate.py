@@ -106,7 +106,7 @@ def _score_all(pairs: Sequence[Pair], units: str, labels: LabelScheme) -> list[_
 def _score_case(prediction: Case, reference: Case, units: str, labels: LabelScheme, written: Written) -> _Scored:
     stored = replace(reference, image=prediction.label, segments=None)
     guess, truth = _on_one_grid(prediction.read_label(), stored.read_label(), stored)
-    source = CORRECTED if reference.corrected else written.source(truth, reference.label[0])
+    source = written.source(truth, reference)
     label = labels.as_trained(reference.matched_by_name(truth).data[0])
     spacing = guess.spacing if units == "mm" else None
     unit = "voxels" if spacing is None else "mm"
@@ -147,7 +147,7 @@ def _voxels_by_value(label: np.ndarray) -> dict[int, int]:
 
 def _summarise(rows: list[Row], names: Mapping[int, str]) -> dict[str, Any]:
     """Means over cases, and then over the classes that any of them has."""
-    classes = {}
+    classes: dict[str, Row] = {}
     for value in sorted({row["class"] for row in rows if row["unit"]}):
         own = [row for row in rows if row["class"] == value]
         counts = Counter(row["status"] for row in own)
