@@ -9,6 +9,16 @@ from monai.deploy.operators import DICOMDataLoaderOperator, DICOMSeriesSelectorO
 from monai.deploy.operators.monai_bundle_inference_operator import IOMapping, MonaiBundleInferenceOperator
 
 
+class OneSeries(DICOMSeriesSelectorOperator):
+    """The SDK would segment the first series and drop the rest without a word."""
+
+    def filter(self, selection_rules, dicom_study_list, *args, **kwargs):
+        count = sum(len(study.get_all_series()) for study in dicom_study_list)
+        if count != 1:
+            raise ValueError(f"The input holds {count} DICOM series. Give a folder with one, or use dcpseg predict.")
+        return super().filter(selection_rules, dicom_study_list, *args, **kwargs)
+
+
 class Writer(Operator):
     def __init__(self, fragment, folder):
         self.folder = folder
@@ -31,7 +41,7 @@ class App(Application):
         load = DICOMDataLoaderOperator(
             self, CountCondition(self, 1), input_folder=Path(context.input_path), name="load"
         )
-        select = DICOMSeriesSelectorOperator(self, name="select")
+        select = OneSeries(self, name="select")
         stack = DICOMSeriesToVolumeOperator(self, name="stack")
         segment = MonaiBundleInferenceOperator(
             self,

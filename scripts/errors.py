@@ -1,9 +1,15 @@
 """The one error that users are meant to see."""
 
 import difflib
+import errno
+import re
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+_NO_MEMORY = re.compile(r"out of memory|can(?:'t|not) allocate memory|failed to allocate|bad_alloc", re.IGNORECASE)
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class InputError(Exception):
@@ -15,6 +21,10 @@ class InputError(Exception):
         return "\n".join([f"{len(self.args)} problems:", *(f"  - {problem}" for problem in self.args)])
 
 
+class OutOfMemory(InputError):
+    """The computer or its GPU had too little memory. The files and the settings are not at fault."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that is not among `known`, with the nearest that is."""
     nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0)
@@ -22,12 +32,63 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 @contextmanager
-def exit_with_message() -> Iterator[None]:
-    """End the process without a traceback on bad input, a refusal by the system, or Ctrl-C."""
+def noting(problems: list[str]) -> Iterator[None]:
+    """Add an InputError's problems to `problems`, so that the rest of a batch goes on."""
     try:
         yield
-    except (InputError, OSError) as error:
+    except InputError as error:
+        problems += error.args
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether a lack of memory lies behind `error`. PyTorch and ITK say so only in a RuntimeError's text."""
+    while error is not None:
+        if isinstance(error, MemoryError) or (isinstance(error, RuntimeError | OSError) and _says_no_memory(error)):
+            return True
+        error = error.__cause__
+    return False
+
+
+def _says_no_memory(error: BaseException) -> bool:
+    return type(error).__name__ == "OutOfMemoryError" or bool(_NO_MEMORY.search(str(error)))
+
+
+@contextmanager
+def naming_memory(task: str, remedy: str = "") -> Iterator[None]:
+    """Turn a lack of memory into an InputError that says so, even if it was first taken for another fault."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OutOfMemory) or not is_out_of_memory(error):
+            raise
+        advice = f"Close other programs, or use a computer or a GPU with more memory. {remedy}"
+        raise OutOfMemory(f"ran out of memory while {task}. {advice}".strip()) from error
+
+
+def _describe_refusal(error: OSError) -> str:
+    if error.errno not in _NO_SPACE:
+        return str(error)
+    place = f" for {error.filename}" if error.filename else ""
+    return f"the disk has no room{place} ({error.strerror}). Free some space, and run the same command to go on."
+
+
+def _unless_disk_is_full(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard writes in a thread, and raises that thread's error again in the main one."""
+    if getattr(failure.exc_value, "errno", None) not in _NO_SPACE:
+        threading.__excepthook__(failure)
+
+
+@contextmanager
+def exit_with_message() -> Iterator[None]:
+    """End the process without a traceback on bad input, a refusal by the system, or Ctrl-C."""
+    threading.excepthook = _unless_disk_is_full
+    try:
+        with naming_memory("running this command"):
+            yield
+    except InputError as error:
         sys.exit(f"dcpseg: {error}")
+    except OSError as error:
+        sys.exit(f"dcpseg: {_describe_refusal(error)}")
     except KeyboardInterrupt:
         print("dcpseg: interrupted. Run the same command to go on.", file=sys.stderr)
         sys.exit(130)

@@ -1,6 +1,7 @@
 """Writing files so that a kill leaves the old content or the new, never a part."""
 
 import csv
+import errno
 import hashlib
 import io
 import json
@@ -26,8 +27,19 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.filename:
+            raise
+        # A failed write names no file, and NumPy gives no number for one that was cut short.
+        raise OSError(error.errno or errno.ENOSPC, error.strerror or str(error), str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Remove what `atomic` has left in a folder's tree when its process was killed."""
+    for file in folder.rglob(f".{'[0-9a-f]' * 32}.partial"):
+        file.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -44,3 +45,11 @@ def command(monkeypatch):
         cli.main()
 
     return call
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A copy of a small finished run on `cohort`, which is quicker to come by than `model`."""
+    from helpers import REPOSITORY
+
+    return shutil.copytree(REPOSITORY / "tests" / "stored" / "format-2", tmp_path / "stored")

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
+import yaml
 
 from dcpseg.scripts import api
 from dcpseg.scripts.config.layering import training_config
@@ -26,6 +27,7 @@ SHAPE = (16, 20, 12)
 AFFINE = np.array([[1.0, 0, 0, -8], [0, 1.25, 0, 3], [0, 0, 1.5, 20], [0, 0, 0, 1]])
 QUICK = {"device": "cpu", "precision": "float32", "network_def::width": 8, "report": False}
 LEARNS = {"iterations": 150, "learning_rate": 0.01}  # enough for the two blobs
+STORED = {"iterations": 120, "learning_rate": 0.01, "strides": [[2, 2, 2]], "network_def::depths": [1]}  # of `stored`
 
 
 def scheme(channels=2):
@@ -171,6 +173,10 @@ def components(data, out, **settings):
     """The objects of a training run, built from the shipped configs but not started."""
     settings = quick(**{"iterations": 10, "output_dir": out} | settings)
     return training_components(plan(data, **settings), survey(data, **settings), find_hardware("cpu", "float32"))
+
+
+def edit_yaml(file, **entries):
+    file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | entries, sort_keys=False))
 
 
 def weights(run):

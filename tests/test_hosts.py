@@ -48,9 +48,11 @@ def test_monai_labels_bundle_app(model, tmp_path):
 
 def test_monai_deploys_bundle_operator(model, tmp_path):
     root = environment("DCPSEG_TEST_DEPLOY")
-    square = AFFINE @ np.diag([1.25, 1, 1, 1])  # MONAI Deploy swaps the sides of a pixel that is not square
-    series, bundle = save_dicom(tmp_path / "series", scan(40)[0], square), dcpseg.export(model, tmp_path / "blobs")
+    series, bundle = save_dicom(tmp_path / "series", scan(40)[0]), dcpseg.export(model, tmp_path / "blobs")
     app = REPOSITORY / "docs" / "deploy_app.py"
     result = run(root / "bin" / "python", app, "-i", series, "-o", tmp_path / "out", "-m", bundle, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert_same_label(tmp_path / "out" / "label.nii.gz", predict(model, series, tmp_path / "ours")[0])
+    save_dicom(series, scan(41)[0], series="1.2.3.5")
+    result = run(root / "bin" / "python", app, "-i", series, "-o", tmp_path / "two", "-m", bundle, cwd=tmp_path)
+    assert "holds 2 DICOM series" in result.stderr and not (tmp_path / "two" / "label.nii.gz").exists()

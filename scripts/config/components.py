@@ -4,7 +4,7 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
-from ..errors import InputError
+from ..errors import InputError, is_out_of_memory
 from .layering import Config
 
 _PACKAGE = __name__.removesuffix(".config.components")
@@ -20,6 +20,8 @@ class Components:
         try:
             return self._parser.get_parsed_content(name)
         except Exception as error:
+            if is_out_of_memory(error):
+                raise MemoryError from error
             cause: BaseException = error
             while cause.__cause__ and not isinstance(cause, InputError):
                 cause = cause.__cause__

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -11,8 +10,10 @@ from tqdm import tqdm
 from ..cohort.cases import Case
 from ..cohort.outputs import CONFIDENCE, OutputFolder
 from ..config.components import Components
-from ..errors import InputError
+from ..errors import InputError, naming_memory, noting
 from ..model.run import model_config
+from ..scoring.removed import describe_removed
+from .confidence_table import confidence_row, model_name
 from .model import Model
 from .segment import Segmentation, Segmenter
 
@@ -49,23 +50,24 @@ class Predictor:
         written = []
         rows = []
         problems: list[str] = []
-        for case in tqdm(self.dataset.data, "predicting", leave=False, disable=None, unit="scan"):
-            try:
-                folder.check_free(case.output)
-                result = self.segmenter(case, self.probabilities)
-                written.append(folder.write_map(case.output, result.label, result.prepared.scan))
-                rows.append(self._row(case, result))
-                for name, values in self._maps(result):
-                    folder.inner(name).write_map(case.output, values.astype(np.float32), result.prepared.scan)
-            except InputError as error:
-                problems += error.args
-        print(f"Wrote {len(written)} of {len(self.dataset.data)} predictions to {self.output_dir}")
+        model = model_name(self.segmenter)
+        try:
+            for case in tqdm(self.dataset.data, "predicting", leave=False, disable=None, unit="scan"):
+                with noting(problems), naming_memory(f"segmenting {case.image[0]}"):
+                    folder.check_free(case.output)
+                    result = self.segmenter(case, self.probabilities)
+                    written.append(folder.write_map(case.output, result.label, result.prepared.scan))
+                    rows.append(confidence_row(self.segmenter, case, result) | {"model": model})
+                    for name, values in self._maps(result):
+                        folder.inner(name).write_map(case.output, values.astype(np.float32), result.prepared.scan)
+        finally:  # the table must describe the files that were written, also after Ctrl-C
+            print(f"Wrote {len(written)} of {len(self.dataset.data)} predictions to {self.output_dir}")
+            with noting(problems):
+                folder.update_table(Path(CONFIDENCE), rows, "file")
         if flagged := [row for row in rows if row["flags"]]:
             print(f"{len(flagged)} are flagged in {CONFIDENCE}, such as {flagged[0]['case']}: {flagged[0]['flags']}")
-        try:
-            folder.update_table(Path(CONFIDENCE), rows, "file")
-        except InputError as error:
-            problems += error.args
+        for line in describe_removed(rows, self.segmenter.classes):
+            print(f"{line} Give --keep_largest false to keep them.")
         if problems:
             raise InputError(*problems)
         return written
@@ -75,15 +77,6 @@ class Predictor:
             yield f"probability-{value}", probability
         if self.uncertainty:
             yield "uncertainty", 1 - result.certainty
-
-    def _row(self, case: Case, result: Segmentation) -> dict[str, Any]:
-        confidence, flags, _ = self.segmenter.judge(result)
-        scan = result.prepared.scan
-        row = {"case": case.name, "file": case.output.as_posix(), "confidence": round(confidence, 5)}
-        row["flags"] = "; ".join(flags)
-        for name, voxels in zip(self.segmenter.classes, result.voxels.tolist(), strict=True):
-            row |= {f"{name} (ml)": scan.millilitres(voxels), f"{name} (voxels)": voxels}
-        return row
 
 
 def ensemble(model: Model, others: Sequence[Path]) -> Segmenter:

@@ -14,6 +14,7 @@ from ..cohort.cases import Case
 from ..cohort.measure import count_faces
 from ..errors import InputError
 from ..io.volume import check_size
+from ..model.classes import moved_classes
 from ..model.profile import Profile
 from ..pipeline.preprocess import Prepared
 from .model import Model, Postprocessor
@@ -32,6 +33,7 @@ class Segmentation:
     probabilities: list[np.ndarray]  # per class, background first, if they were asked for
     voxels: np.ndarray  # per class, without the background
     expected_dice: np.ndarray  # per class: its Dice with the probabilities, less the usual error of its surface
+    removed: np.ndarray  # per class: the voxels that the network gave it, and that post-processing took away
 
 
 def decide(
@@ -54,7 +56,8 @@ def decide(
         mass += F.threshold(planes[:, 1:], NEGLIGIBLE, 0).sum((0, 2, 3)).cpu()
         start = stop
 
-    final = postprocessor(indices.numpy())
+    raw = indices.numpy()
+    final = postprocessor(raw)
     inside = labels.foreground(final)
     voxels = np.bincount(final[inside], minlength=labels.channels)[1:]
     overlap = np.bincount(final[inside], certainty.numpy()[inside], labels.channels)[1:]
@@ -67,6 +70,7 @@ def decide(
         probabilities=[as_stored(channel) for channel in kept.numpy()],
         voxels=voxels,
         expected_dice=shared / np.maximum(voxels + mass.numpy(), 1),
+        removed=np.bincount(raw[raw != final], minlength=labels.channels)[1:],
     )
 
 
@@ -97,6 +101,8 @@ class Segmenter:
                 f"{name} ({ours[name]} and {theirs[name]})" for name in ours if ours[name] != theirs[name]
             ]:
                 raise InputError(f"{first.folder} and {model.folder} make no ensemble: they differ in {differing[0]}.")
+            if moved := moved_classes(self.classes, model.preprocessor.labels.classes):
+                raise InputError(f"{first.folder} and {model.folder} make no ensemble: {moved[0]!r} has two values.")
         whole = set.intersection(*(set(model.postprocessor.one_piece) for model in models))
         self.postprocessor = replace(first.postprocessor, one_piece=sorted(whole))
 

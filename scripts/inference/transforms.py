@@ -10,13 +10,35 @@ from monai.data import MetaTensor
 from monai.transforms import LoadImaged, MapTransform
 
 from ..cohort.cases import Case
+from ..errors import InputError
 from ..io import formats
+from ..io.grids import steps_of
 from ..io.volume import LPS, Volume
+from ..labels.scheme import LabelScheme
 from ..pipeline.preprocess import Preprocessor
 from .model import Postprocessor, on_scan_grid
 from .segment import decide
 
 Data = dict[Hashable, Any]
+
+
+def check_fits_a_byte(labels: LabelScheme, host: str) -> None:
+    """MONAI Deploy and Auto3DSeg save label maps in 8 bits, which would turn 256 into background."""
+    if (highest := max(labels.values)) > np.iinfo(np.uint8).max:
+        raise InputError(
+            f"{host} saves labels in 8 bits, so it cannot give the value {highest}. "
+            "Use dcpseg train and predict, or number the labels below 256."
+        )
+
+
+def _with_true_pixels(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """MONAI Deploy scales each axis of a DICOM slice by the other's spacing.
+
+    DICOM's row spacing is the distance between rows, and so the step of the second axis.
+    """
+    affine = np.array(np.asarray(meta["affine"]), float)
+    affine[:3, :2] *= np.array([meta["col_pixel_spacing"], meta["row_pixel_spacing"]], float) / steps_of(affine)[:2]
+    return {**meta, "affine": torch.tensor(affine), "original_affine": affine, "spacing": steps_of(affine)}
 
 
 class LoadImageFiled(LoadImaged):
@@ -45,6 +67,9 @@ class NetworkInputd(MapTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
         meta = data["image"].meta
+        if "row_pixel_spacing" in meta:  # a DICOM series from MONAI Deploy
+            check_fits_a_byte(self.preprocessor.labels, "MONAI Deploy")
+            meta = _with_true_pixels(meta)
         array = data["image"].cpu().numpy()
         if array.ndim == 3 or meta.get("original_channel_dim") == -1:
             array = formats.channels_first(array)

@@ -14,7 +14,9 @@ from ..config.table import HOUSEKEEPING
 from ..errors import InputError
 from ..files import digest
 from ..hardware import Hardware
+from ..model.classes import earlier_channels
 from ..model.run import RunFolder, model_config
+from ..model.weights import ClassChange
 from ..planning import Plan, make_plan
 from ..training import ranks
 
@@ -42,7 +44,6 @@ def run_inputs(config: Config, survey: Survey, hardware: Hardware) -> SimpleName
     """What train.yaml reads from `@plan`: the planned settings, the cases, and the run's files."""
     run = RunFolder(config["output_dir"])
     earlier = config["init"]
-    values = list(model_config({"bundle_root": earlier})["classes"].values()) if earlier else None
     return SimpleNamespace(
         **config | {"cache_dir": config["cache_dir"] or run.cache},
         labeled_cases=survey.records["labeled"],
@@ -52,9 +53,30 @@ def run_inputs(config: Config, survey: Survey, hardware: Hardware) -> SimpleName
         checkpoint_file=run.checkpoint,
         pretrained_file=_pretrained_file(config, survey, hardware),
         initial_file=earlier and RunFolder(earlier).model,
-        other_classes=values != list(config["classes"].values()),
+        other_classes=_class_change(config) if earlier and not run.checkpoint.exists() else None,
         log_dir=run.path / "logs",
     )
+
+
+def _class_change(config: Config) -> ClassChange | None:
+    """None if the model of `init` has the same classes in the same order."""
+    classes = config["classes"]
+    earlier = model_config({"bundle_root": config["init"]})["classes"]
+    channels = earlier_channels(classes, earlier)
+    if channels == list(range(len(earlier) + 1)):
+        return None
+    # The tensors that belong to the classes are those that grow with one class more.
+    one_more = {str(value): value for value in range(1, len(classes) + 2)}
+    with torch.random.fork_rng(devices=[]):
+        ours = Components(config)["network_def"].state_dict()
+        larger = Components(config | {"classes": one_more})["network_def"].state_dict()
+    axes = {
+        name: axis
+        for name, tensor in ours.items()
+        for axis, size in enumerate(tensor.shape)
+        if size == len(channels) != larger[name].shape[axis]
+    }
+    return ClassChange(channels, axes)
 
 
 def _pretrained_file(config: Config, survey: Survey, hardware: Hardware) -> Path | None:

@@ -15,6 +15,7 @@ from ..config.table import SETTINGS, defaults
 from ..config.values import path
 from ..errors import InputError
 from ..files import digest, write_json, write_text
+from ..model.classes import without_private_names
 from ..model.portable import write_onnx, write_torchscript
 from ..model.run import RunFolder, model_config
 from ..model.weights import load_weights, plain_weights, save
@@ -46,6 +47,7 @@ def export_bundle(run: RunFolder, out: Path, onnx: bool, url: str | None) -> Pat
 def _write_bundle(run: RunFolder, bundle: RunFolder, onnx: bool) -> None:
     config = model_config({"bundle_root": run.path})
     config |= {name: value for name, value in defaults("predict").items() if SETTINGS[name].type is path}
+    config["classes"] = _shareable_classes(run, config["classes"])
     for folder in ("scripts", "configs"):
         ignore = shutil.ignore_patterns("__pycache__", ".*")
         shutil.copytree(CONFIGS.parent / folder, bundle.path / folder, ignore=ignore, copy_function=shutil.copyfile)
@@ -67,6 +69,16 @@ def _write_bundle(run: RunFolder, bundle: RunFolder, onnx: bool) -> None:
     write_torchscript(network, example, bundle.model.with_suffix(".ts"), metadata, config)
     if onnx:
         write_onnx(network, example, bundle.model.with_suffix(".onnx"))
+
+
+def _shareable_classes(run: RunFolder, classes: dict[str, int]) -> dict[str, int]:
+    """Names that the user typed in --classes are meant. Any other may have come from a file."""
+    if "classes" in run.record()["settings"]:
+        return classes
+    shareable = without_private_names(classes, run.cohort())
+    for name in classes.keys() - shareable.keys():
+        print(f"The class name {name!r} may be that of a file or a patient, so the bundle says class {classes[name]}.")
+    return shareable
 
 
 def _write_large_files(bundle: Path, url: str) -> None:

@@ -6,10 +6,12 @@ from pathlib import Path
 from ..cohort.cases import Case
 from ..config.components import Components
 from ..config.layering import Config
+from ..errors import naming_memory
 from ..inference.segment import Segmenter
 from ..model.run import model_config
 
 
+@naming_memory("predicting")
 def predict_cases(config: Config, cases: Sequence[Case]) -> list[Path]:
     """Returns the label maps."""
     predictor = Components(config, cases=tuple(cases))["evaluator"]

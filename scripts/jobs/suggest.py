@@ -1,7 +1,6 @@
 """Which unlabelled scans to label next, and drafts of their labels to correct in 3D Slicer."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from ..cohort.cases import Case, Cohort
 from ..cohort.measure import THUMBNAIL, thumbnail
 from ..cohort.outputs import OutputFolder
 from ..cohort.provenance import DRAFTS
-from ..errors import InputError
+from ..errors import InputError, noting
 from ..files import write_csv
 from ..inference.segment import Segmenter
 from ..io import formats
@@ -87,7 +86,7 @@ def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int)
     for place, (candidate, novelty) in enumerate(_ranked(candidates, labelled), 1):
         draft = None
         if place <= drafts:
-            with _noting(problems):
+            with noting(problems):
                 draft = _write_draft(segmenter, candidate.case, folder.inner(DRAFTS))
         rows.append(_row(place, candidate, novelty, draft))
     table = folder.write(TABLE, lambda path: write_csv(path, rows, list(rows[0])))
@@ -99,20 +98,12 @@ def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int)
     return table
 
 
-@contextmanager
-def _noting(problems: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        problems += error.args
-
-
 def _examine(segmenter: Segmenter, cohort: Cohort, problems: list[str]) -> tuple[list[_Candidate], Looks]:
     """The unlabelled scans as candidates, and how the labelled ones look."""
     candidates = []
     labelled = []
     for case in tqdm([*cohort.unlabeled, *cohort.labeled], "predicting", leave=False, disable=None, unit="scan"):
-        with _noting(problems):
+        with noting(problems):
             if case.label:
                 labelled.append((case, _look(segmenter.models[0].preprocessor(case))))
             else:

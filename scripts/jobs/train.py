@@ -13,7 +13,7 @@ from ..cohort.summary import describe_cohort
 from ..cohort.survey import Survey
 from ..config.components import Components
 from ..config.layering import Config, require
-from ..errors import InputError
+from ..errors import InputError, naming_memory
 from ..hardware import Hardware, find_hardware, keep_freed_memory
 from ..labels.scheme import LabelScheme
 from ..model import weights
@@ -21,6 +21,7 @@ from ..model.profile import Profile, measure
 from ..model.run import CROSS_VALIDATION, PREVIEW, RunFolder, model_config
 from ..planning import Plan
 from ..report.page import write_report
+from ..report.verdict import CROPPED
 from ..scoring.evaluate import score_pairs
 from ..training import ranks
 from ..training.trainer import MethodTrainer
@@ -35,6 +36,7 @@ PROFILE_SCANS = 300  # more would hardly move the profile's percentiles
 Pairs = list[tuple[Case, Case]]  # predictions with their references
 
 
+@naming_memory("training", "A smaller --batch_size or --patch_size, in a new run, needs less.")
 def run_training(config: Config, given: Config) -> Path:
     """Takes what `training_config` returns, and returns the run's folder."""
     require(config, "dataset_dir", "output_dir")
@@ -82,7 +84,8 @@ class _Training:
         with self.run.locked() if ranks.rank() == 0 else nullcontext():
             self._start_or_resume(plan)
             self._fit()
-            self.run.remove_cache()
+            if ranks.rank() == 0 and self.config["cache_dir"] is None:
+                self.run.remove_cache()
             self._score_held_out("validation")
             self._score_held_out("test")
             if folds:
@@ -102,6 +105,7 @@ class _Training:
         self.run.check_settings(self.given, self.config)  # another command may have held the folder until now
         if plan is None or self.run.begun:
             self.run.check_cases(self.survey)
+            _set_aside_damaged_model(self.run)
         else:
             print(describe_plan(plan, str(self.hardware)), flush=True)
             self.run.start(plan, self.given, self.survey, str(self.hardware))
@@ -112,13 +116,14 @@ class _Training:
             return
         components = training_components(self.saved, self.survey, self.hardware)
         trainer = components["train::trainer"]
+        if ranks.rank() == 0 and not (self.run.checkpoint.exists() and self.run.profile.exists()):
+            _profile(components, self.survey).write(self.run.profile)  # now, so that nothing delays the saving
         with keep_freed_memory():
             trainer.run()
         if not weights.is_finite(trainer.network):
             cases = ", ".join(trainer.outcome.cases)
             raise InputError(f"the weights are not finite after the last step, on the cases {cases}.")
         if ranks.rank() == 0:
-            _profile(components, self.survey).write(self.run.profile)
             _save_model(trainer, self.run)
         ranks.wait()
 
@@ -167,6 +172,17 @@ class _Training:
             saved = self.saved
             labels = LabelScheme(saved["classes"], saved["merge_classes"])
             score_pairs(pairs, self.run.path / use, saved["units"], labels)
+            if saved["crop_to_label"]:
+                print(CROPPED)
+
+
+def _set_aside_damaged_model(run: RunFolder) -> None:
+    """The run is then unfinished again, and its last checkpoint gives the same model."""
+    if run.model.exists() and weights.is_damaged(run.model):
+        if not run.checkpoint.exists() or weights.is_damaged(run.checkpoint):
+            raise InputError(f"{run.model}: damaged, and no checkpoint can restore it. Train again in a new folder.")
+        kept = run.model.replace(run.model.with_suffix(".damaged"))
+        print(f"{run.model} is damaged, and will be restored from the checkpoint. The damaged file is now {kept}")
 
 
 def _save_model(trainer: MethodTrainer, run: RunFolder) -> None:

@@ -23,6 +23,7 @@ def measure(image: np.ndarray, shape: np.ndarray, spacing: np.ndarray | None) ->
         np.float32
     )
     steps = [np.abs(np.diff(middle, axis=axis)).mean((1, 2, 3)) for axis in (1, 2, 3) if middle.shape[axis] > 1]
+    steps = steps or [np.zeros(len(image))]  # a scan of one voxel, at the plan's spacing
     geometry = {} if spacing is None else {"field of view": np.log(shape * spacing), "spacing": np.log(spacing)}
     return geometry | {
         "intensities": np.ravel([np.percentile(finite_sample(channel), (5, 25, 50, 75, 95)) for channel in image]),

@@ -1,9 +1,9 @@
 """The run folder: what it holds, and whether a command may go on with it. docs/runs.md lists its files."""
 
 import platform
-import shutil
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from ..cohort.audit_leaks import trained_identities
 from ..cohort.cases import Cohort
 from ..cohort.layouts import find_cohort
 from ..cohort.naming import RUN_RECORD
+from ..cohort.subjects import subject_key
 from ..cohort.summary import cohort_table
 from ..cohort.survey import Survey
 from ..config.layering import (
@@ -31,7 +32,7 @@ from ..config.layering import (
 )
 from ..config.table import HOUSEKEEPING, SETTINGS
 from ..errors import InputError
-from ..files import read_json, write_json, write_text
+from ..files import digest, read_json, remove_partial_files, write_json, write_text
 from ..planning import Plan
 from .migrations import FORMAT, check_format, current_settings
 
@@ -41,6 +42,7 @@ _OURS = (
     *("configs", "models", "logs", "cache", "test", "validation", "folds", CROSS_VALIDATION, PREVIEW),
     *("checkpoint.pt", "datalist.json", "report.html"),
 )
+_CACHED = re.compile(r"[0-9a-f]{32}(\.[a-z]+)*\.npy")  # how `pipeline.cache` names its files
 
 
 class RunFolder:
@@ -55,8 +57,19 @@ class RunFolder:
         self.cache = path / "cache"
         self.model = path / "models" / "model.pt"
         self.last = path / "models" / "last.pt"
+        self.unfinished = path / "models" / "unfinished.pt"
         self.profile = path / "models" / "cohort.json"
         self.report = path / "report.html"
+
+    @property
+    def weights(self) -> Path:
+        """The file to predict with: the model, or the latest weights of a run that was stopped."""
+        return self.unfinished if self.unfinished.exists() and not self.model.exists() else self.model
+
+    def model_name(self) -> str:
+        """How tables name the model: by its folder, and by a digest that tells one training from another."""
+        state = ", unfinished" if self.weights == self.unfinished else ""
+        return f"{self.path.resolve().name} ({digest(self.weights)[:8]}{state})"
 
     def fold(self, number: int, count: int) -> Path:
         return self.path / "folds" / f"{number}-of-{count}"
@@ -78,7 +91,13 @@ class RunFolder:
             return set()
         record = self.record()
         own = (content.split()[0] for use in ("labeled", "unlabeled") for _, content in record["cases"][use])
-        return {*own, *record.get("trained_on", []), *record.get("seen_before", [])}
+        subjects = record["trained_on"] if "trained_on" in record else self._listed_subjects()
+        return {*own, *subjects, *record.get("seen_before", [])}
+
+    def _listed_subjects(self) -> list[str]:
+        """For a run that recorded no subjects: those that its datalist gives or names."""
+        cohort = self.cohort()
+        return [f"subject {subject_key(case.subject)}" for case in (*cohort.labeled, *cohort.unlabeled) if case.subject]
 
     def record(self) -> dict[str, Any]:
         try:
@@ -145,8 +164,7 @@ class RunFolder:
         except Timeout as error:
             raise InputError(f"{self.path}: another process is training in this folder.") from error
         with lock:
-            for partial in self.path.rglob(".*.partial"):
-                partial.unlink()
+            remove_partial_files(self.path)
             yield
 
     def start(self, plan: Plan, given: Config, survey: Survey, hardware: str) -> None:
@@ -187,7 +205,14 @@ class RunFolder:
         write_json(self.record_file, self.record() | fields)
 
     def remove_cache(self) -> None:
-        shutil.rmtree(self.cache, ignore_errors=True)
+        """Remove the preprocessed volumes, and nothing else that the folder may hold."""
+        if self.cache.is_symlink() or not self.cache.is_dir():
+            return
+        for file in self.cache.iterdir():
+            if _CACHED.fullmatch(file.name):
+                file.unlink()
+        with suppress(OSError):  # it is not empty
+            self.cache.rmdir()
 
 
 def _contents(survey: Survey) -> dict[str, list[list[str]]]:

@@ -7,13 +7,14 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from .. import CONFIGS, __version__
+from ..cohort.provenance import CORRECTED
 from ..config.layering import Config
 from ..files import read_json
 from ..labels.scheme import LabelScheme
 from ..model.run import RunFolder
 from ..scoring.metrics import METRICS
 from ..tables import markdown_table, markdown_text
-from .verdict import held_out
+from .verdict import by_reference, caveats, crops_by_label
 
 _THE_USERS = ("authors", "copyright", "data_source")
 
@@ -21,6 +22,23 @@ _THE_USERS = ("authors", "copyright", "data_source")
 def _inert(text: str) -> str:
     """MONAI parses metadata as a config, in which these characters would begin an expression."""
     return f" {text}" if text.startswith(tuple("$@%")) else text
+
+
+def _mean_dice(run: RunFolder) -> dict[str, float]:
+    """A score's key says what flatters it, as metadata is read without the card."""
+    cropped = "_cropped_by_label" if crops_by_label(run) else ""
+    return {
+        f"{use}_mean_dice{cropped}{'_against_corrected_drafts' if source == CORRECTED else ''}": part["mean"]["dice"]
+        for use, summary in run.summaries().items()
+        for source, _, part in by_reference(use, summary, run.record())
+    }
+
+
+def _score_table(summary: dict[str, Any], names: dict[int, str]) -> str:
+    entries = [(names.get(int(value), f"class {value}"), entry) for value, entry in summary["classes"].items()]
+    rows = [[name, *(f"{entry[m]:.3f}" for m in METRICS)] for name, entry in [*entries, ("mean", summary["mean"])]]
+    header = ["Class", "Dice", "Jaccard", f"HD95 ({summary['unit']})", f"ASD ({summary['unit']})"]
+    return markdown_table([header, *rows])
 
 
 def make_metadata(run: RunFolder, config: Config) -> dict[str, Any]:
@@ -40,7 +58,7 @@ def make_metadata(run: RunFolder, config: Config) -> dict[str, Any]:
         "image_classes": f"{channels} channel{'s' * (channels > 1)}, with intensities as they were stored",
         "label_classes": f"0: background, {listed}",
         "pred_classes": f"0: background, {listed}",
-        "eval_metrics": {f"{use}_mean_dice": summary["mean"]["dice"] for use, summary in run.summaries().items()},
+        "eval_metrics": _mean_dice(run),
     }
     formats = metadata["network_data_format"]
     both = {"spatial_shape": config["patch_size"]}
@@ -58,12 +76,12 @@ def make_metadata(run: RunFolder, config: Config) -> dict[str, Any]:
 
 def make_card(run: RunFolder, config: Config, metadata: dict[str, Any], onnx: bool) -> str:
     record = run.record()
-    tables = {}
-    for use, summary in run.summaries().items():
-        entries = [(entry.get("name", f"class {value}"), entry) for value, entry in summary["classes"].items()]
-        rows = [[name, *(f"{entry[m]:.3f}" for m in METRICS)] for name, entry in [*entries, ("mean", summary["mean"])]]
-        header = ["Class", "Dice", "Jaccard", f"HD95 ({summary['unit']})", f"ASD ({summary['unit']})"]
-        tables[held_out(use, summary["cases"], record)] = markdown_table([header, *rows])
+    names = LabelScheme(config["classes"]).names
+    tables = [
+        (title, _score_table(part, names), caveats(run, source))
+        for use, summary in run.summaries().items()
+        for source, title, part in by_reference(use, summary, record)
+    ]
     environment = Environment(loader=FileSystemLoader(Path(__file__).parent), undefined=StrictUndefined)
     environment.filters["text"] = markdown_text
     template = environment.get_template("card.md")

@@ -16,10 +16,11 @@ from ..errors import InputError
 from ..files import read_csv, write_text
 from ..labels.colours import Colour, class_colours
 from ..model.run import CROSS_VALIDATION, PREVIEW, RunFolder
+from ..scoring.removed import describe_removed
 from ..scoring.statistics import case_dice
 from . import figures
 from .pictures import Overlay
-from .verdict import held_out, judge
+from .verdict import by_reference, judge, score_rows
 
 _CURVES = {
     "Loss. It jumps when self-training begins, which adds a second term.": ["loss"],
@@ -51,7 +52,12 @@ def write_report(run: RunFolder, cohort: Cohort) -> Path:
         plan=zip(plan.items(), reasons, strict=False),
         names={str(value): name for value, name in names.items()},
         legend=[(names[value], to_hex(colour)) for value, colour in colours.items()],
-        scores=[_scores(run, use, summary, record) for use, summary in run.summaries().items()],
+        scores=[
+            _scores(title, part, score_rows(run, use, source))
+            for use, summary in run.summaries().items()
+            for source, title, part in by_reference(use, summary, record)
+        ],
+        removed=list(describe_removed(_confidence_rows(run, record), plan["classes"])),
         overlays=list(_overlays(run, cohort, record, colours)),
         curves=list(_curves(run.path / "logs")),
         batch=kind and (kind, snapshots[kind]["step"], figures.data_url(figures.batch(snapshots[kind], colours))),
@@ -62,8 +68,7 @@ def write_report(run: RunFolder, cohort: Cohort) -> Path:
     return run.report
 
 
-def _scores(run: RunFolder, use: str, summary: dict[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
-    rows = [row for row in read_csv(run.path / use / "metrics.csv") if row["status"] != "absent"]
+def _scores(title: str, summary: dict[str, Any], rows: list[dict[str, str]]) -> dict[str, Any]:
     unit = "ml" if all(row.get("predicted_ml") for row in rows) else "voxels"
     for row in rows:
         row |= {side: row.get(f"{side}_{unit}", "") for side in ("predicted", "reference")}
@@ -71,8 +76,20 @@ def _scores(run: RunFolder, use: str, summary: dict[str, Any], record: Mapping[s
         for side in ("predicted", "reference"):
             volumes = [float(row[side]) for row in rows if row["class"] == value and row[side]]
             entry[side] = np.mean(volumes) if volumes else ""
-    title = held_out(use, summary["cases"], record)
     return {"title": title, "summary": summary, "rows": sorted(rows, key=lambda row: float(row["dice"])), "unit": unit}
+
+
+def _prediction_folders(run: RunFolder, use: str, record: Mapping[str, Any]) -> list[Path]:
+    if use != CROSS_VALIDATION:
+        return [run.path / use / "predictions"]
+    count = record.get("folds", 0)
+    return [run.fold(number + 1, count) / "test" / "predictions" for number in range(count)]
+
+
+def _confidence_rows(run: RunFolder, record: Mapping[str, Any]) -> list[dict[str, str]]:
+    """Of all the predictions that the report draws on."""
+    folders = [folder for use in run.summaries() or [PREVIEW] for folder in _prediction_folders(run, use, record)]
+    return [row for folder in folders if (folder / CONFIDENCE).exists() for row in read_csv(folder / CONFIDENCE)]
 
 
 def _overlays(
@@ -80,12 +97,8 @@ def _overlays(
 ) -> Iterator[dict[str, str]]:
     """The best, median and worst held-out scans; with none, unlabelled scans by the model's confidence."""
     use = next(iter(run.summaries()), PREVIEW)
-    folders = [run.path / use / "predictions"]
-    cases = cohort.groups().get(use, cohort.unlabeled)
-    if use == CROSS_VALIDATION:
-        count = record.get("folds", 0)
-        cases = cohort.labeled
-        folders = [run.fold(number + 1, count) / "test" / "predictions" for number in range(count)]
+    folders = _prediction_folders(run, use, record)
+    cases = cohort.labeled if use == CROSS_VALIDATION else cohort.groups().get(use, cohort.unlabeled)
     if use != PREVIEW:
         scores = case_dice(run.path / use)
         measure = "Dice"

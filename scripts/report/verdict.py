@@ -6,10 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from ..cohort.provenance import CORRECTED, LABEL
+from ..config.layering import read_yaml
+from ..files import read_csv
 from ..model.run import CROSS_VALIDATION, RunFolder
 from ..scoring.statistics import case_dice, mean_interval
 
 FEW = 10  # scans, below which a mean score is only a rough idea
+CROPPED = (
+    "Each scan was first cropped to the box around its true label, as the published protocol does. "
+    "That tells the model where to look, so these scores are higher than those on new, whole scans will be."
+)
+_DRAFT_BIAS = "A corrected draft stays close to the model that drew it, so scores against drafts are too high."
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,33 @@ def held_out(use: str, cases: int, record: Mapping[str, Any]) -> str:
     return f"{scans} that {'chose the model' if chose else 'the model never saw'}"
 
 
+def crops_by_label(run: RunFolder) -> bool:
+    return bool(read_yaml(run.path / "configs" / "inference.yaml").get("crop_to_label"))
+
+
+def by_reference(use: str, summary: Mapping[str, Any], record: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
+    """The scores against labels drawn from nothing, and those against corrected drafts: (source, title, summary)."""
+    if "by_reference" not in summary:
+        return [(LABEL, held_out(use, summary["cases"], record), summary)]
+    kinds = {LABEL: "labels drawn from nothing", CORRECTED: "corrected drafts"}
+    return [
+        (source, f"{held_out(use, part['cases'], record)}, against {kind}", part | {"unit": summary["unit"]})
+        for source, kind in kinds.items()
+        if (part := summary["by_reference"].get(source)) and part["mean"]
+    ]
+
+
+def score_rows(run: RunFolder, use: str, source: str) -> list[dict[str, str]]:
+    """The rows of metrics.csv that have a score, against references of this `source`."""
+    rows = [row for row in read_csv(run.path / use / "metrics.csv") if row["status"] != "absent"]
+    return [row for row in rows if (row.get("reference") == CORRECTED) == (source == CORRECTED)]
+
+
+def caveats(run: RunFolder, source: str) -> list[str]:
+    """Why scores against references of this `source` flatter the model."""
+    return [*([CROPPED] if crops_by_label(run) else []), *([_DRAFT_BIAS] if source == CORRECTED else [])]
+
+
 def judge(run: RunFolder, record: Mapping[str, Any]) -> Verdict:
     if not run.model.exists():
         return Verdict(
@@ -40,9 +75,12 @@ def judge(run: RunFolder, record: Mapping[str, Any]) -> Verdict:
     headlines = []
     measured = []
     unmeasured = []
-    for use, summary in run.summaries().items():
-        headlines.append(f"Mean Dice {summary['mean']['dice']:.2f} on {held_out(use, summary['cases'], record)}.")
-        measured.append(" ".join([headlines[-1], *_qualifications(run, use, summary, record)]))
+    cropped = ", cropped by the true label" if crops_by_label(run) else ""
+    scores = [(use, *part) for use, summary in run.summaries().items() for part in by_reference(use, summary, record)]
+    for use, source, title, summary in sorted(scores, key=lambda score: score[1] == CORRECTED):
+        headlines.append(f"Mean Dice {summary['mean']['dice']:.2f} on {title}{cropped}.")
+        remarks = [*_qualifications(run, use, source, summary, record), *caveats(run, source)]
+        measured.append(" ".join([headlines[-1], *remarks]))
     if not headlines:
         headlines.append("Accuracy has not been measured. Check each segmentation before you use it.")
         unmeasured.append(
@@ -55,8 +93,13 @@ def judge(run: RunFolder, record: Mapping[str, Any]) -> Verdict:
     return Verdict(headlines[0], measured, unmeasured)
 
 
-def _qualifications(run: RunFolder, use: str, summary: Mapping[str, Any], record: Mapping[str, Any]) -> list[str]:
-    dice = np.ma.masked_invalid([*case_dice(run.path / use).values()]).compressed()
+def _qualifications(
+    run: RunFolder, use: str, source: str, summary: Mapping[str, Any], record: Mapping[str, Any]
+) -> list[str]:
+    cases = {row["case"] for row in score_rows(run, use, source)}
+    dice = np.ma.masked_invalid(
+        [dice for case, dice in case_dice(run.path / use).items() if case in cases]
+    ).compressed()
     _, low, high = mean_interval(dice)
     remarks = [f"The worst scan scores {dice.min():.2f}."]
     if low is not None and high is not None:

@@ -10,10 +10,14 @@ from monai.data import MetaTensor
 
 from .. import api
 from ..cohort.cases import Case
-from ..cohort.datalists import class_names, read_object
+from ..cohort.datalists import class_names, datalist_case, read_object
+from ..cohort.subjects import with_subjects
+from ..cohort.values import label_values
 from ..config.layering import read_yaml
 from ..files import write_json
+from ..inference.transforms import check_fits_a_byte
 from ..jobs.predict import load_segmenter
+from ..labels.scheme import LabelScheme
 from ..model.run import RunFolder
 
 
@@ -33,18 +37,27 @@ class DCPAlgo(BundleAlgo):
         def located(entry: Any) -> dict[str, Any]:
             entry = entry if isinstance(entry, dict) else {"image": entry}
             files = {key: np.ravel(entry[key]) for key in ("image", "label") if entry.get(key)}
-            return entry | {key: [root / name for name in names] for key, names in files.items()}
+            return entry | {key: [str(root / name) for name in names] for key, names in files.items()}
 
         training = list(map(located, datalist["training"]))
         unlabeled = [located(entry) for key in ("unlabeled", "unlabelled") for entry in datalist.get(key, [])]
+        self.output_path = str(Path(output_path, algo_name))
+        file = Path(self.output_path, "datalist.json")
+        cases = with_subjects([datalist_case(entry, file) for entry in (*training, *unlabeled)])
+        values = {
+            value for case in cases if case.label for value in label_values(case.read_label().data, case.label[0])
+        }
+        check_fits_a_byte(LabelScheme({str(value): value for value in values}), "Auto3DSeg")
+        for entry, case in zip((*training, *unlabeled), cases, strict=True):
+            entry["subject"] = case.subject or None
+
         held_out = [entry for entry in training if entry.get("fold") == kwargs["fold"]]
-        subjects = {entry.get("subject") for entry in held_out} - {None}
+        subjects = {entry["subject"] for entry in held_out} - {None}
         fold = {
-            key: [entry for entry in entries if entry not in held_out and entry.get("subject") not in subjects]
+            key: [entry for entry in entries if entry not in held_out and entry["subject"] not in subjects]
             for key, entries in (("training", training), ("unlabeled", unlabeled))
         }
-        self.output_path = str(Path(output_path, algo_name))
-        write_json(Path(self.output_path, "datalist.json"), fold | {"test": held_out, "labels": class_names(datalist)})
+        write_json(file, fold | {"test": held_out, "labels": class_names(datalist)})
 
     def train(self, train_params: dict[str, Any] | None = None, device_setting: dict[str, Any] | None = None) -> Any:
         """Takes dcpseg's settings. Those that begin with `num_`, such as `num_epochs`, are other algorithms'."""

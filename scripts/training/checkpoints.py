@@ -7,7 +7,7 @@ from ignite.engine import Events
 
 from ..method.base import Stateful
 from ..model.migrations import FORMAT, check_format
-from ..model.weights import is_finite, load, load_weights, save
+from ..model.weights import ClassChange, is_finite, load, load_weights, save
 from . import ranks
 from .trainer import MethodTrainer
 
@@ -22,7 +22,7 @@ class Checkpointer:
         seconds: the time between checkpoints.
         pretrained: the file in which runs with the same first stage share its result.
         initial: the weights that a new run starts from.
-        other_classes: whether those weights are for other classes, so that their head does not fit.
+        other_classes: how those weights carry over, if they are for other classes.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class Checkpointer:
         seconds: float,
         pretrained: Path | None = None,
         initial: Path | None = None,
-        other_classes: bool = False,
+        other_classes: ClassChange | None = None,
     ) -> None:
         self.path = path
         self.seconds = seconds
