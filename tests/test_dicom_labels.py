@@ -16,9 +16,9 @@ from scipy import ndimage
 
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.io import formats
-from dcpseg.scripts.io.dicom.labels import open_drawing
 from dcpseg.scripts.io.dicom.polygons import fill, trace
 from dcpseg.scripts.io.dicom.results import write_rtstruct, write_seg
+from dcpseg.scripts.io.formats.dicom import open_drawing
 from dcpseg.scripts.io.formats.stl import write_surface
 from dcpseg.scripts.io.volume import Volume
 
@@ -98,6 +98,15 @@ def test_structures_of_another_frame_of_reference_are_refused(tmp_path):
     file = save(structure_set(source, {"a": [box((1, 1), (4, 4), 1)]}), tmp_path / "RS")
     with pytest.raises(InputError, match="need registration"):
         masks_in(file, series(tmp_path / "b")[1])
+
+
+@pytest.mark.parametrize("write", [write_seg, write_rtstruct])
+def test_results_for_uneven_slices_lie_on_those_slices(tmp_path, write):
+    heights = [0, 1, 2, 3, 6, 9, 12]
+    grid = series(tmp_path, heights=heights)[1]
+    nearest = np.abs(np.arange(13)[:, None] - heights).argmin(1)
+    write(tmp_path / "result.dcm", LABEL[:, :, nearest], grid, SEGMENTS)
+    np.testing.assert_array_equal(masks_in(tmp_path / "result.dcm", grid)["cord"], LABEL[:, :, nearest] == 4)
 
 
 def test_a_written_seg_is_read_by_highdicom(tmp_path):

@@ -100,6 +100,13 @@ def test_enhanced_frames_are_sorted_and_rescaled_and_echoes_become_channels(tmp_
     assert_reads(save(dataset, tmp_path / "scan.dcm"), [scaled + 4, scaled + 9], OBLIQUE)
 
 
+def test_spect_frames_step_from_the_first(tmp_path):
+    detector = item(ImagePositionPatient=[-7, 12, 52.5], ImageOrientationPatient=[1, 0, 0, 0, 1, 0])
+    stack = {"NumberOfFrames": 6, "PixelSpacing": [1.1, 0.8], "SpacingBetweenSlices": -2.5}
+    dataset = picture(VOXELS[:, :, ::-1], Modality="NM", DetectorInformationSequence=[detector], **stack)
+    assert_reads(save(dataset, tmp_path / "spect.dcm"))
+
+
 def test_two_echoes_are_never_one_volume(tmp_path):
     datasets = slices(VOXELS)
     for k, dataset in enumerate(datasets):

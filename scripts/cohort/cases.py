@@ -11,9 +11,12 @@ import numpy as np
 
 from ..errors import InputError
 from ..io import formats
+from ..io.channels import join_channels
 from ..io.names import printable
-from ..io.volume import Volume, check_size, grid_differences
-from .naming import words
+from ..io.volume import Volume, grid_differences
+from .masks import Choice, join_parts, parts_of
+from .naming import common_name, words
+from .studies import Offer
 from .values import looks_like_mask, renumber, whole_numbers
 
 
@@ -22,8 +25,8 @@ class Case:
     """One scan, with its label if it has one.
 
     Args:
-        image: one file or DICOM folder, one per channel, or one per slice if `stacked`.
-        label: one file, or one per slice if `stacked`.
+        image: one file or DICOM series, one per channel, or one per slice if `stacked`.
+        label: one file, one per slice if `stacked`, or those that hold its structures.
         path: the scan's file, or the name that its several files have in common.
         output: where its prediction goes, within an output folder.
         subject: the person, if the datalist, the name or DICOM tells.
@@ -32,6 +35,9 @@ class Case:
         nifti_form: the setting of that name.
         corrected: whether the label began as a model's draft.
         guessed: whether only its place in a folder says that the image is a scan. A mask is then refused.
+        masks: the label's files that each hold one structure, with its name.
+        structures: the classes to make from the label's structures, if it is masks, an RTSTRUCT or a SEG.
+        format: that of its prediction, if not the scan's own.
     """
 
     image: tuple[Path, ...]
@@ -46,11 +52,24 @@ class Case:
     nifti_form: str = "auto"
     corrected: bool = False
     guessed: bool = False
+    masks: tuple[tuple[Path, str], ...] = ()
+    structures: tuple[Choice, ...] = ()
+    format: str | None = None
 
     @property
     def person(self) -> str:
         """The subject. A scan whose subject is not known counts as a person of its own."""
         return self.subject or self.name
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether the label is an RTSTRUCT or a SEG, which has no grid of its own."""
+        return bool(self.label) and formats.is_drawing(self.label[0])
+
+    @property
+    def has_structures(self) -> bool:
+        """Whether the label comes one structure at a time."""
+        return self.is_drawn or any(file in self.label for file, _ in self.masks)
 
     def read_image(self) -> Volume:
         volume = self._read(self.image, "image")
@@ -62,11 +81,22 @@ class Case:
 
     def read_label(self, grid: Volume | None = None) -> Volume:
         """The label in whole numbers, with named segments at the cohort's values: as stored, or placed on `grid`."""
+        if self.has_structures:
+            return self._join_structures(grid)
         volume, file = self._read(self.label, "label"), self.label[0]
         if len(volume.data) > 1:
             raise InputError(f"{file}: has {len(volume.data)} channels. Save one map, with a value per class.")
         volume = self.matched_by_name(replace(volume, data=whole_numbers(volume.data, file)))
         return volume if grid is None else self.place(volume, grid)
+
+    def _join_structures(self, grid: Volume | None) -> Volume:
+        def read_mask(file: Path) -> Volume:
+            return replace(self, label=(file,), masks=(), segments=None).read_label(grid)
+
+        parts = list(parts_of(self.label, dict(self.masks)))
+        if grid is None:
+            grid = (formats.series_grid(self.image) or self.read_image()) if self.is_drawn else read_mask(self.label[0])
+        return join_parts(parts, self.structures, grid, read_mask)
 
     def place(self, label: Volume, grid: Volume) -> Volume:
         """This case's `label` on `grid`, which is that of its image."""
@@ -85,7 +115,7 @@ class Case:
     def _settled_by_label(self, scan: Volume) -> Volume:
         """The scan by the one form of its header that its label fits."""
         readings = [replace(scan, affine=scan.forms[form], forms={}, unsure=False) for form in ("qform", "sform")]
-        label = self._read(self.label, "label") if self.label else None
+        label = self._read(self.label[:1], "label") if self.label and not self.is_drawn else None
         if label is not None and not label.unsure:
             placements = [(reading, label.on_grid_of(reading)) for reading in readings]
             fitting = [(reading, placed) for reading, placed in placements if placed is not None]
@@ -100,7 +130,7 @@ class Case:
 
     def matched_by_name(self, label: Volume) -> Volume:
         """This case's `label` with each named segment at the cohort's value, and with no other names."""
-        if self.segments is None or not label.segments:
+        if self.segments is None or not label.segments or self.has_structures:
             return label
         known = {words(name): (name, value) for name, value in self.segments}
         matches = {stored: known[words(name)] for stored, name in label.segments.items() if words(name) in known}
@@ -115,23 +145,11 @@ class Case:
         return replace(label, data=data, segments=names, cropped=True)
 
     def _read(self, files: tuple[Path, ...], key: str) -> Volume:
-        first = self._read_one(files[0], key)
-        if len(files) == 1:
-            return first
-        check_size((len(files), *first.data.shape), files[0])
-        parts = [first.data[0]]
-        for file in files[1:]:
-            other = self._read_one(file, key)
-            if len(first.data) + len(other.data) > 2 or (part := other.on_grid_of(first)) is None:
-                raise InputError(
-                    f"{file} and {files[0]} are parts of one scan, so each must have one channel, on one grid. "
-                    f"They differ in {grid_differences(other, first) or 'channels'}. Resample one to the other."
-                )
-            parts.append(part)
-        return replace(first, data=np.stack(parts)[None, ..., 0] if self.stacked else np.stack(parts))
+        groups = formats.volumes_in(files)
+        return join_channels(((group[0], self._read_one(group, key)) for group in groups), len(groups), self.stacked)
 
-    def _read_one(self, file: Path, key: str) -> Volume:
-        volume = formats.read(file, key)
+    def _read_one(self, files: tuple[Path, ...], key: str) -> Volume:
+        volume = formats.read(files[0], key, files[1:])
         if self.nifti_form in volume.forms:
             return replace(volume, affine=volume.forms[self.nifti_form], unsure=False)
         return volume
@@ -166,6 +184,7 @@ class Cohort:
         modalities: by channel, as dataset.json or the datalist gives them, such as {0: "CT"}.
         channel_suffixes: how a scan's channel files are told apart.
         reading: how the files were read, where that is not the default, for a datalist to repeat it.
+        series: those of its DICOM studies or BIDS sessions, used or not.
         passed_over: the files and folders that belong to no case, each with the reason.
     """
 
@@ -179,6 +198,7 @@ class Cohort:
     modalities: dict[int, str] = field(default_factory=dict)
     channel_suffixes: list[str] = field(default_factory=list)
     reading: dict[str, Any] = field(default_factory=dict)
+    series: list[Offer] = field(default_factory=list)
     passed_over: dict[Path, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -189,8 +209,14 @@ class Cohort:
     def datalist(self) -> dict[str, Any]:
         def entry(case: Case) -> dict[str, Any]:
             files = {"image": case.image, "label": case.label}
-            fields = {key: paths[0] if len(paths) == 1 else paths for key, paths in files.items() if paths}
+            fields: dict[str, Any] = {
+                key: paths[0] if len(paths) == 1 else paths for key, paths in files.items() if paths
+            }
+            if case.masks and case.label:
+                fields["label"] = {name: file for file, name in case.masks}
             facts = {"subject": case.subject, "corrected": case.corrected}
+            if not case.stacked and case.path != common_name(case.image):  # as a series among others in its folder
+                fields["named_as"] = case.path
             return fields | {key: fact for key, fact in facts.items() if fact}
 
         sections = {

@@ -10,7 +10,9 @@ from ..errors import InputError, unknown
 from ..files import read_json
 from ..io import formats
 from .cases import Case, Cohort
+from .mask_files import listed_names
 from .naming import common_name, own_label, slice_of
+from .spreadsheets import is_spreadsheet, read_spreadsheet
 
 DESCRIPTION = "dataset.json"
 _SECTIONS = {
@@ -24,7 +26,8 @@ _SECTIONS = {
 
 
 def is_datalist(source: Path) -> bool:
-    return source.suffix.lower() == ".json"
+    """Whether it lists cases: as JSON, or as a spreadsheet."""
+    return source.suffix.lower() == ".json" or (is_spreadsheet(source) and not source.is_dir())
 
 
 def read_object(path: Path) -> dict[str, Any]:
@@ -38,7 +41,7 @@ def read_object(path: Path) -> dict[str, Any]:
 
 
 def read_datalist(path: Path, cohort: Cohort) -> dict[str, list[Case]]:
-    content = read_object(path)
+    content: dict[str, Any] = read_spreadsheet(path) if is_spreadsheet(path) else read_object(path)
     _describe(content, cohort)
     if isinstance(content.get("reading"), dict):
         cohort.reading = content["reading"]
@@ -60,9 +63,15 @@ def _is_case(entry: Any) -> bool:
 
 def listed_cases(content: dict[str, Any], path: Path) -> dict[str, list[Case]]:
     sections: dict[str, list[Case]] = defaultdict(list)
-    for key, entries in content.items():
-        if key.lower() in _SECTIONS and isinstance(entries, list):
-            sections[_SECTIONS[key.lower()]] += [datalist_case(entry, path) for entry in entries]
+    listed = {
+        key: entries for key, entries in content.items() if key.lower() in _SECTIONS and isinstance(entries, list)
+    }
+    for key, entries in listed.items():
+        sections[_SECTIONS[key.lower()]] += [datalist_case(entry, path) for entry in entries]
+    if any(case.masks for cases in sections.values() for case in cases):  # then a list of one file is a mask too
+        sections.clear()
+        for key, entries in listed.items():
+            sections[_SECTIONS[key.lower()]] += [datalist_case(entry, path, least_masks=1) for entry in entries]
     return sections
 
 
@@ -85,7 +94,9 @@ def _describe(content: dict[str, Any], cohort: Cohort) -> None:
     cohort.modalities = {int(key): str(name).upper() for key, name in modalities.items() if str(key).isdecimal()}
 
 
-def datalist_case(entry: Any, datalist: Path) -> Case:
+def datalist_case(entry: Any, datalist: Path, least_masks: int = 2) -> Case:
+    """A label that maps names to files is one mask per structure. So is a list of `least_masks` files or more."""
+
     def paths(value: Any) -> tuple[Path, ...]:
         texts = value if isinstance(value, list) else [value]
         if not texts or not all(text and isinstance(text, str) for text in texts):
@@ -96,11 +107,17 @@ def datalist_case(entry: Any, datalist: Path) -> Case:
     image = paths(fields.get("image"))
     if "label" not in fields and (misspelt := difflib.get_close_matches("label", fields, cutoff=0.7)):
         raise InputError(f"{datalist}: {unknown('field', misspelt[0], ['label'])}")
-    label = paths(fields["label"]) if fields.get("label") else own_label(image)
     stack = slice_of(image[0]) if len(image) > 1 else None
+    given = fields.get("label")
+    label = paths(list(given.values()) if isinstance(given, dict) else given) if given else own_label(image)
+    names = list(given) if isinstance(given, dict) else []
+    if isinstance(given, list) and len(given) >= least_masks and not stack and not formats.is_drawing(label[0]):
+        names = listed_names(label, image[0])
+    path = paths(fields["named_as"])[0] if "named_as" in fields else stack or common_name(image)
     subject = "" if fields.get("subject") is None else str(fields["subject"]).strip()
     corrected = fields.get("corrected") is True
-    return Case(image, label, stack is not None, stack or common_name(image), subject=subject, corrected=corrected)
+    masks = tuple(zip(label, names, strict=False))
+    return Case(image, label, stack is not None, path, subject=subject, corrected=corrected, masks=masks)
 
 
 def class_names(description: dict[str, Any]) -> dict[int, str]:

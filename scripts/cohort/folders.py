@@ -7,13 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from .bids import is_bids, settle_bids, tabled_names
 from .case_lists import find_lists, lists_elsewhere, split_by_lists
 from .cases import Case, Cohort
 from .channels import group_channels, numbered_suffixes, other_contrasts, second_masks, suffixes_of, unclear_contrasts
 from .datalists import DESCRIPTION, listed_cases, read_description
+from .descriptions import described_names
+from .listing import DAMAGED, MODEL_OUTPUT, NO_SCAN, Listing
+from .mask_files import gather_masks
 from .naming import Scan, common_name, own_label, pair, split_roles
 from .options import DataOptions
-from .walk import MODEL_OUTPUT, Listing, list_files
+from .spreadsheets import sheets_passed_over
+from .studies import check_one_per_study
+from .walk import list_files
 
 OTHER_CONTRAST = "not among channel_suffixes"
 DESCRIBES = "describes the cohort"
@@ -24,12 +30,24 @@ def read_folder(options: DataOptions, cohort: Cohort) -> dict[str, list[Case]]:
     root = options.dataset_dir
     listing = list_files(root, keep_output=options.accepts)
     drop_drafts(listing)
+    settle_studies(listing, options, for_training=True)
+    _gather_masks(listing)
     _drop_non_channels(listing, options.suffixes)
     cohort.passed_over |= listing.passed_over
     sections: dict[str, list[Case]] = defaultdict(list)
-    for images, label in _group(listing.scans, options.suffixes, cohort):
+    groups = _group(listing.scans, options.suffixes, cohort)
+    cohort.series = listing.offers
+    if listing.has_dicom and not options.series:
+        check_one_per_study(groups, listing.offers)
+    cohort.problems += [
+        f"{file}: cannot be read. Copy it again, or move it away."
+        for file, reason in listing.passed_over.items()
+        if reason == DAMAGED
+    ]
+    for images, label in groups:
         sections[images[0].use or "training"].append(case_of(images, label))
     description = read_description(root, cohort)
+    read_class_names(root, [label for _, label in groups if label], cohort)
     lists = find_lists(options.splits_dir or root)
     cohort.pass_over([*lists, *([root / DESCRIPTION] if description else [])], DESCRIBES)
     if options.splits_dir and not lists:
@@ -38,13 +56,41 @@ def read_folder(options: DataOptions, cohort: Cohort) -> dict[str, list[Case]]:
         return split_by_lists(sections, lists, root, cohort)
     sections = _as_described(sections, description, root / DESCRIPTION)
     cohort.problems += lists_elsewhere(list(cohort.passed_over), sections["training"], root)
+    cohort.problems += sheets_passed_over(list(cohort.passed_over), root)
     return sections
+
+
+def settle_studies(
+    listing: Listing, options: DataOptions, for_training: bool = False, with_labels: bool = True
+) -> None:
+    """In BIDS or a DICOM tree, leave the series that are wanted, each with one label that is named like it."""
+    if is_bids(options.dataset_dir):
+        settle_bids(listing, options, for_training, with_labels)
+    elif listing.has_dicom:
+        from .dicom_trees import settle_dicom  # pydicom is slow to load
+
+        settle_dicom(listing, options.series, as_given=not for_training)
+
+
+def _gather_masks(listing: Listing) -> None:
+    labels, images = split_roles(listing.scans)
+    listing.replace(set(labels), gather_masks(labels, images))
+
+
+def read_class_names(root: Path, labels: Sequence[Scan], cohort: Cohort) -> None:
+    """From ITK-SNAP's label descriptions and BIDS's tables, unless dataset.json has given them."""
+    names, files = described_names(file for file, reason in cohort.passed_over.items() if reason == NO_SCAN)
+    cohort.pass_over(files, DESCRIBES)
+    if is_bids(root):
+        names |= tabled_names([label.files[0] for label in labels if not label.masks], root)
+    cohort.class_names = cohort.class_names or names
 
 
 def case_of(channels: Sequence[Scan], label: Scan | None = None) -> Case:
     files = tuple(file for scan in channels for file in scan.files)
     path = common_name([scan.path for scan in channels])
-    return Case(files, label.files if label else own_label(files), channels[0].stacked, path)
+    masks = tuple(zip(label.files, label.masks, strict=False)) if label else ()
+    return Case(files, label.files if label else own_label(files), channels[0].stacked, path, masks=masks)
 
 
 def drop_drafts(listing: Listing) -> None:
@@ -107,7 +153,11 @@ def _pair(labels: Sequence[Scan], images: Sequence[Scan], cohort: Cohort) -> dic
     owners: dict[Scan, Scan] = {}
     for label in labels:
         found = candidates.get(label, [])
-        if not found:
+        if not found and label.drawings:
+            cohort.problems.append(
+                f"{label.files[0]}: the series that it was drawn on is not here. Add it, or give --series."
+            )
+        elif not found:
             cohort.problems.append(f"{label.path}: a label with no image. Name it as its image, or remove it.")
         elif len({image.stem for image in found}) < len(found) or len({image.path.parent for image in found}) > 1:
             names = " or ".join(str(image.path) for image in found[:3])

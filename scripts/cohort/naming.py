@@ -3,13 +3,18 @@
 import os
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..io import formats
+
+if TYPE_CHECKING:
+    from ..io.dicom.headers import Header
+    from ..io.dicom.series import Series
 
 RUN_RECORD = "run.json"  # marks a run's folder
 
@@ -60,6 +65,15 @@ def is_named_as_label(stem: str) -> bool:
     return _strip(fold(stem), _LABEL) != fold(stem)
 
 
+def without_label_words(stem: str) -> str:
+    return _strip(stem, f"(?i:{_LABEL})")
+
+
+def prefixes_of(name: str) -> list[str]:
+    """a and a_1 for a_1_t2."""
+    return [name[: gap.start()] for gap in re.finditer(_GAP, name)]
+
+
 def _strip(stem: str, word: str) -> str:
     """`stem` without `word` at either end."""
     return re.sub(rf"(?:(?:^|{_GAP}){word})+$|^{word}(?:{_GAP}|(?=\d))", "", stem)
@@ -73,7 +87,7 @@ def natural(path: Path) -> list[list[str]]:
 class Scan:
     """A volume on disk. `folders` and `key` are its path without the words that give its role."""
 
-    files: tuple[Path, ...]  # several only if `stacked` from slices
+    files: tuple[Path, ...]  # several if `stacked` from slices, or for its channels or structures
     path: Path
     folders: tuple[str, ...]
     stem: str
@@ -82,6 +96,9 @@ class Scan:
     stacked: bool = False
     named_as_prediction: bool = False  # by its name or a folder's, as in a_pred.nii
     unapproved: bool = False  # in MONAI Label's labels/, and not in its final/
+    masks: tuple[str, ...] = ()  # the structure in each of its files, if they are masks of one each
+    series: "Series | None" = field(default=None, compare=False)  # that it is, or that it was drawn on
+    drawings: tuple["Header", ...] = field(default=(), compare=False)  # of its files, if they are RTSTRUCT or SEG
 
     @cached_property
     def key(self) -> str:
@@ -90,6 +107,10 @@ class Scan:
     @property
     def named_as_label(self) -> bool:
         return is_named_as_label(self.stem)
+
+    def renamed(self, path: Path) -> "Scan":
+        """The same under another name in its folder."""
+        return replace(self, path=path, stem=fold(formats.without_extension(path).name))
 
     @classmethod
     def at(cls, path: Path, root: Path) -> "Scan":
@@ -137,7 +158,7 @@ def pair(labels: Sequence[Scan], images: Sequence[Scan]) -> dict[Scan, list[Scan
     """
 
     def prefixes(scan: Scan) -> set[str]:  # case_0000 and case/dicom/series both belong to case
-        return {scan.key[: gap.start()] for gap in re.finditer(_GAP, scan.key)} | set(scan.folders)
+        return {*prefixes_of(scan.key), *scan.folders}
 
     def numbers(scan: Scan) -> set[str]:  # PANCREAS_0001 belongs to label0001
         return {match[1] for part in (*scan.folders, scan.key) if (match := re.fullmatch(r"\D*(\d+)", part))}
@@ -175,6 +196,19 @@ def own_label(files: tuple[Path, ...]) -> tuple[Path, ...]:
     from ..io.formats.hdf5 import has_label
 
     return files if has_label(files[0]) else ()
+
+
+def without_channel_number(paths: Sequence[Path]) -> list[Path]:
+    """a.nii for nnU-Net's a_0000.nii, unless the number tells it from an a_0001.nii or an a.nii among `paths`."""
+    stems = [formats.without_extension(path) for path in paths]
+    bases = [stem.with_name(re.sub(r"(?<=.)_\d{4}$", "", stem.name)) for stem in stems]
+    counts = Counter(bases)
+    return [
+        base.with_name(base.name + path.name[len(stem.name) :])
+        if stem.name == f"{base.name}_0000" and counts[base] == 1
+        else path
+        for path, stem, base in zip(paths, stems, bases, strict=True)
+    ]
 
 
 def common_name(files: Sequence[Path]) -> Path:

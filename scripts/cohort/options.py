@@ -16,6 +16,10 @@ class DataOptions:
     Args:
         dataset_dir: a datalist, or a folder of scans.
         splits_dir: a folder of case lists, if they are not in `dataset_dir`.
+        series: for each channel, what picks its series from a DICOM study or a BIDS session.
+        structures: the classes to make from named structures, each with its spellings.
+        derivatives: which of a BIDS data set's labels to use.
+        format: that of the predictions, if not their scans' own.
         labeled: how many training labels to keep. The rest are hidden.
         classes: label values by name, if the user gives them.
         merge_classes: whether all classes count as one.
@@ -43,6 +47,10 @@ class DataOptions:
     nifti_form: str = "auto"
     accept: Sequence[str] = ()
     init: Path | None = None
+    series: Sequence[str] = ()
+    structures: Sequence[str] = ()
+    derivatives: str | None = None
+    format: str | None = None
     earlier_classes: Mapping[str, int] | None = None
 
     @classmethod

@@ -4,7 +4,7 @@ import difflib
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from .naming import is_named_as_label, words
 
 _NO_NAME = re.compile(r"(?:(?:segment|label|class) ?)?\d*(?: \d+)?")  # what programs call a new segment
 _FILE_OR_PERSON = re.compile(r".*(?:\.nii|\.nrrd|\.mh[ad]|\.dcm|\^|\d{6}).*", re.IGNORECASE)
+_UID = re.compile(r"(?:\d+\.){3}\d")
 SHORTEST_NAME = 3  # letters or digits: a shorter case name, such as 1, may be in a structure's name by chance
 SPELLING = 0.85  # how alike two names must be to pass for spellings of one
 
@@ -36,13 +37,21 @@ def has_name(segment: str) -> bool:
     return not _NO_NAME.fullmatch(words(segment))
 
 
+def names_a_person(name: str, subjects: Iterable[str]) -> bool:
+    """Whether it holds one of the subjects, or looks like a file, a person's name in DICOM, a date or a UID."""
+    if _UID.search(name) or _FILE_OR_PERSON.fullmatch(name):
+        return True
+    known = (re.escape(subject) for subject in map(words, subjects) if len(subject) >= SHORTEST_NAME)
+    return any(re.search(rf"\b{subject}\b", words(name)) for subject in known)
+
+
 def match_segments(cases: Sequence[Case], known: Mapping[str, int], chosen: bool = False) -> SegmentTable:
     """A value for each structure that the labels of `cases` name.
 
     A name in `known` takes its value from there, and any other the value that most files give it. With `chosen`,
     `known` is the user's own list, and settles names that would otherwise be in doubt.
     """
-    stored = {case: formats.segment_names(case.label[0]) for case in cases if case.label}
+    stored = {case: formats.segment_names(case.label[0]) for case in cases if case.label and not case.has_structures}
     spellings = {words(name): name for names in reversed(stored.values()) for name in names.values()}
     given = {words(name): value for name, value in known.items() if has_name(name)}
     if not given.keys() & spellings.keys():  # then `known` only renames values
@@ -79,7 +88,7 @@ def _private_names(stored: Mapping[Case, Mapping[int, str]], cases: Sequence[Cas
         return {words(part) for part in formats.without_extension(path).parts[-3:]}
 
     own = {case: parts(case.path) | {words(case.subject)} for case in cases}
-    for case in stored:
+    for case in (case for case in stored if not case.masks):  # a mask is named after its structure
         own[case].add(words(formats.without_extension(case.label[0]).name))
     owners: dict[str, set[str]] = defaultdict(set)
     for case, texts in own.items():

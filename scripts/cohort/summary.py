@@ -1,8 +1,9 @@
 """A surveyed cohort in a few lines."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from ..io.names import printable
 from ..io.volume import describe
 from ..tables import text_table
 from .folders import DESCRIBES
+from .listing import COMPANION
 from .records import Survey
-from .walk import COMPANION
+from .studies import MOST_KINDS
 
 MOST_NAMED = 8  # files or findings of one kind on the terminal. The tables of `check` have them all.
 
@@ -53,9 +55,29 @@ def describe_passed_over(passed_over: Mapping[Path, str]) -> list[str]:
     lines = []
     for reason, files in by_reason.items():
         more = f" and {len(files) - MOST_NAMED} more" if len(files) > MOST_NAMED else ""
-        names = ", ".join(f"{file.parent.name}/{file.name}" for file in files[:MOST_NAMED])
+        names = ", ".join(_short_names(files[:MOST_NAMED]))
         lines.append(printable(f"Passed over ({reason}): {names}{more}"))
     return lines
+
+
+def _short_names(files: Sequence[Path]) -> list[str]:
+    """Each file after its folder, and after as many more as tell it from the others."""
+    depth = 2
+    while len({file.parts[-depth:] for file in files}) < len(files):
+        depth += 1
+    return [Path(*file.parts[-depth:]).as_posix() for file in files]
+
+
+def describe_series(rows: Sequence[Mapping[str, Any]]) -> str:
+    """The rows of `series_rows`, counted by modality and description."""
+    kinds = defaultdict(list)
+    for row in rows:
+        kinds[row["modality"], row["description"]].append(row)
+    table = [["modality", "description", "series", "labelled", "used"]]
+    for kind, alike in sorted(kinds.items(), key=lambda item: -len(item[1]))[:MOST_KINDS]:
+        table.append([*kind, str(len(alike)), *(str(sum(bool(row[key]) for row in alike)) for key in table[0][3:])])
+    more = f"\n  and {len(kinds) - MOST_KINDS} more descriptions" if len(kinds) > MOST_KINDS else ""
+    return printable(f"Series\n{text_table(table)}{more}")
 
 
 def describe_cohort(survey: Survey) -> str:

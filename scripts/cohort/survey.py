@@ -20,12 +20,12 @@ from .audit_leaks import leaks
 from .audit_scans import channel_problems, scan_findings
 from .cases import Case
 from .layouts import read_cohort
+from .listing import MODEL_OUTPUT
 from .measure import measure_image
 from .options import DataOptions
 from .provenance import DRAFTS, LABEL, PREDICTION, Written
 from .records import Finding, Record, Survey
 from .structures import measure_label
-from .walk import MODEL_OUTPUT
 
 __all__ = ["Record", "Survey", "array_digest", "in_threads", "survey_dataset", "view"]
 

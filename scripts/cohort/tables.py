@@ -1,17 +1,19 @@
-"""The audit's two tables: a row for every file, and a row for every label and class."""
+"""The audit's tables: a row for every file, for every series, and for every label and class."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..io.volume import describe
 from .cases import Case
+from .listing import MODEL_OUTPUT, UNKNOWN_FORMAT, UNREADABLE
 from .records import Record, Survey
-from .walk import MODEL_OUTPUT, UNKNOWN_FORMAT, UNREADABLE
+from .studies import Offer
 
 Row = dict[str, Any]
 FILE_COLUMNS = ["file", "part", "case", "subject", "use", "size", "spacing", "note", "stands_out"]
+SERIES_COLUMNS = ["file", "patient", "study", "modality", "number", "description", "slices", "labelled", "used"]
 LABEL_COLUMNS = [
     *("case", "subject", "use", "source", "class", "name", "voxels", "ml", "pieces", "largest_piece_share"),
     *("drawn_slices", "spanned_slices", "slice_axis", "stands_out", "file"),
@@ -51,6 +53,24 @@ def _parts(case: Case, hidden: tuple[Path, ...]) -> dict[Path, str]:
     parts = {file: f"channel {index}" if several else "image" for index, file in enumerate(case.image)}
     label = "corrected label" if case.corrected else "label" if case.label else "hidden label"
     return parts | {file: f"image and {label}" if file in parts else label for file in case.label or hidden}
+
+
+def series_rows(offers: Sequence[Offer], cases: Sequence[Case]) -> list[Row]:
+    used = {file for case in cases for file in case.image}
+    return [
+        {
+            "file": offer.scan.files[0],
+            "patient": offer.study[0],
+            "study": offer.study[1],
+            "modality": offer.modality,
+            "number": offer.number,
+            "description": offer.description,
+            "slices": offer.slices,
+            "labelled": "yes" if offer.labelled else "",
+            "used": "yes" if offer.scan.files[0] in used else "",
+        }
+        for offer in offers
+    ]
 
 
 def label_rows(survey: Survey) -> list[Row]:

@@ -4,25 +4,26 @@ import heapq
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
 from ..io import formats
-from .naming import RUN_RECORD, Scan, fold, is_label_folder, names_a_part, natural, slice_of
+from .listing import (
+    COMPANION,
+    DUPLICATE_SLICE,
+    MODEL_OUTPUT,
+    NO_SCAN,
+    RUN_OUTPUT,
+    UNKNOWN_FORMAT,
+    UNREADABLE,
+    Listing,
+    in_order,
+)
+from .naming import RUN_RECORD, Scan, fold, is_label_folder, names_a_part, slice_of
 from .provenance import PREDICTION_RECORD, Written
 from .values import looks_like_mask
-
-# The reasons that need no second look. Any other is printed.
-NO_SCAN = "not a scan"
-COMPANION = "read with the file of the same name"
-DUPLICATE_SLICE = "a slice of a volume that is also there whole"
-RUN_OUTPUT = "a run's own folder"
-
-UNKNOWN_FORMAT = "in a format that is not read"
-UNREADABLE = "a broken link, or a folder that may not be opened"
-MODEL_OUTPUT = "a model's output, and no label"
 
 _OTHER_VOLUMES = re.compile(
     r".*\.(?:tiff?|mnc2?|vt[ik]|gipl|par|rec|np[yz]|brik|head|hdr|mrc|lsm|czi|nd2|ims|mif|aim|isq|raw|nii|nrrd|mha)"
@@ -34,27 +35,21 @@ _RUN_FOLDERS = ("configs", "models", "logs", "cache", "folds", "cross-validation
 _NOT_SCANS = re.compile(r"lawall|patient\d+_4d")  # the challenges' wall labels and whole cine loops
 
 
-@dataclass
-class Listing:
-    """What a file or folder holds: its volumes in natural order, and the reason for each other entry."""
-
-    scans: list[Scan] = field(default_factory=list)
-    passed_over: dict[Path, str] = field(default_factory=dict)
-
-    def drop(self, unwanted: Callable[[Scan], bool], reason: str) -> None:
-        dropped = set(filter(unwanted, self.scans))
-        self.scans = [scan for scan in self.scans if scan not in dropped]
-        self.passed_over |= {file: reason for scan in dropped for file in scan.files}
-
-
 def list_files(source: Path, keep_output: Callable[[Path], bool] = lambda file: False) -> Listing:
     """What `source` holds. A model's output is passed over, unless `keep_output` is true of it."""
     if not source.exists():
         raise InputError(f"{source}: no such file or folder.")
+    if formats.is_drawing(source):
+        from .dicom_trees import label_scan  # pydicom is slow to load
+
+        return Listing([label_scan(source, source.parent)])
     if source.is_file():
         return Listing([Scan.at(source, source.parent)])
     listing = Listing()
-    _walk(source, listing)
+    if dicom := _walk(source, listing):
+        from .dicom_trees import add_dicom
+
+        add_dicom(dicom, source, listing)
     _drop_model_output(listing, source, keep_output)
     _drop_linked_copies(listing)
     _stack_slices(listing)
@@ -81,8 +76,12 @@ def holds_mask(file: Path) -> bool | None:
     return all(map(looks_like_mask, data)) if data.any() else None
 
 
-def _walk(root: Path, listing: Listing) -> None:
-    """Each folder is entered once: under a name such as labels or test if it has one, and else under its own."""
+def _walk(root: Path, listing: Listing) -> dict[Path, list[Path]]:
+    """Each folder is entered once: under a name such as labels or test if it has one, and else under its own.
+
+    Returns the files that may be DICOM, for each folder that has any.
+    """
+    dicom = {}
     entered: dict[str, Path] = {}
     waiting = [(False, 0, root)]
     above = {os.path.realpath(folder) for folder in (*root.absolute().parents, *root.resolve().parents)}
@@ -93,7 +92,9 @@ def _walk(root: Path, listing: Listing) -> None:
             listing.passed_over[folder] = "a second way to a folder, by a link"
             continue
         try:
-            folders = _list_folder(folder, root, listing)
+            folders, others = _list_folder(folder, root, listing)
+            if any(map(formats.is_dicom, others)):
+                dicom[folder] = others
         except OSError:
             if folder == root:
                 raise
@@ -102,26 +103,24 @@ def _walk(root: Path, listing: Listing) -> None:
         for inner in folders:
             plain = not any(map(names_a_part, inner.relative_to(root).parts))
             heapq.heappush(waiting, (plain, links + inner.is_symlink(), inner))
+    return dicom
 
 
-def _list_folder(folder: Path, root: Path, listing: Listing) -> list[Path]:
-    """Add the folder's files to `listing`, and return the folders in it."""
+def _list_folder(folder: Path, root: Path, listing: Listing) -> tuple[list[Path], list[Path]]:
+    """Add the folder's files to `listing`. Returns the folders in it, and the files with no volume's extension."""
     entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith((".", "__MACOSX"))]
     folders = [entry for entry in entries if entry.is_dir()]
     files = [entry for entry in entries if not entry.is_dir()]
     volumes = list(filter(formats.extension, files))
     others = [file for file in files if not formats.extension(file)]
     listing.scans += [Scan.at(file, root) for file in volumes]
-    if any(map(formats.is_dicom, others)):  # the series' reader accounts for the rest
-        listing.scans.append(Scan.at(folder, root.parent if folder == root else root))
-    else:
-        headers = {fold(formats.without_extension(f).name) for f in volumes if formats.extension(f) in _DETACHED}
-        listing.passed_over |= {file: _why_not_read(file, headers) for file in others}
+    headers = {fold(formats.without_extension(f).name) for f in volumes if formats.extension(f) in _DETACHED}
+    listing.passed_over |= {file: _why_not_read(file, headers) for file in others}
     if (folder / RUN_RECORD).exists():
         own = [inner for inner in folders if inner.name in _RUN_FOLDERS or (inner / "predictions").is_dir()]
         listing.passed_over |= dict.fromkeys(own, RUN_OUTPUT)
         folders = [inner for inner in folders if inner not in own]
-    return folders
+    return folders, others
 
 
 def _why_not_read(file: Path, headers: set[str]) -> str:
@@ -141,11 +140,11 @@ def _drop_model_output(listing: Listing, root: Path, keep: Callable[[Path], bool
 
     def is_output(scan: Scan) -> bool:
         folder = next((folder for folder in scan.path.parents if folder in recorded), None)
-        if folder is None or keep(scan.path):
+        if folder is None or keep(scan.files[0]):
             return False
-        if written.holds(scan.path):
+        if written.holds(scan.files[0]):
             return True
-        has_part = scan.role or scan.named_as_label or is_label_folder(folder.name) or scan.path.is_dir()
+        has_part = scan.role or scan.named_as_label or is_label_folder(folder.name) or scan.series
         return not has_part and bool(holds_mask(scan.path))
 
     listing.drop(is_output, MODEL_OUTPUT)
@@ -164,7 +163,7 @@ def _drop_linked_copies(listing: Listing) -> None:
 def _stack_slices(listing: Listing) -> None:
     """HDF5 files named `X_slice_N` become one volume `X`, unless `X` is there whole."""
     whole, slices = [], defaultdict(list)
-    for scan in _in_order(listing.scans):
+    for scan in in_order(listing.scans):
         if volume := slice_of(scan.path):
             slices[volume].append(scan)
         else:
@@ -176,8 +175,4 @@ def _stack_slices(listing: Listing) -> None:
             listing.passed_over |= dict.fromkeys(files, DUPLICATE_SLICE)
         else:
             whole.append(replace(parts[0], files=files, path=path, stem=fold(path.stem), stacked=True))
-    listing.scans = _in_order(whole)
-
-
-def _in_order(scans: Iterable[Scan]) -> list[Scan]:
-    return sorted(scans, key=lambda scan: natural(scan.path))
+    listing.scans = in_order(whole)

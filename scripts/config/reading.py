@@ -8,6 +8,37 @@ READING = Section(
     [
         Setting("splits_dir", path, None, "The folder with the [case lists](data.md#layouts).", housekeeping=True),
         Setting("labeled", COUNT, None, "How many training labels to keep. The rest are hidden."),
+        Setting(
+            "series",
+            list_of(text),
+            [],
+            "The [series to use](dicom.md#picking-series) where a study has several, by modality or description. "
+            "Several are a scan's channels.",
+            jobs=TRAIN + PREDICT + EVALUATE,
+        ),
+        Setting(
+            "structures",
+            list_of(text),
+            [],
+            "The [structures to use](dicom.md#picking-structures) from RTSTRUCT, SEG or mask files, each with any "
+            "other spellings.",
+            jobs=TRAIN + EVALUATE,
+        ),
+        Setting(
+            "derivatives",
+            text,
+            None,
+            "The pipeline whose labels to use in a [BIDS data set](data.md#bids), or a part of their names.",
+            jobs=TRAIN + EVALUATE,
+        ),
+        Setting(
+            "format",
+            choice("nifti", "slicer", "seg", "rtstruct", "stl"),
+            None,
+            "The [format of the predictions](data.md#predictions): `nifti`, `slicer`, `seg`, `rtstruct` or `stl`. "
+            "By default it is each scan's own.",
+            jobs=PREDICT,
+        ),
         Setting("use_channels", list_of(INDEX), None, "The channels to keep.", jobs=TRAIN + PREDICT, inherited=True),
         Setting(
             "merge_classes", flag, False, "Every label value but 0 is one class.", jobs=TRAIN + PREDICT, inherited=True

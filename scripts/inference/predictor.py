@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from ..cohort.cases import Case
 from ..cohort.outputs import CONFIDENCE, OutputFolder
+from ..cohort.results import check_writable, map_name, write_result
 from ..config.components import Components
 from ..errors import InputError, naming_memory, noting
 from ..model.run import model_config
@@ -51,15 +52,16 @@ class Predictor:
         rows = []
         problems: list[str] = []
         model = model_name(self.segmenter)
+        classes = self.segmenter.classes
         try:
             for case in tqdm(self.dataset.data, "predicting", leave=False, disable=None, unit="scan"):
                 with noting(problems), naming_memory(f"segmenting {case.image[0]}"):
-                    folder.check_free(case.output)
+                    check_writable(folder, case, classes)
                     result = self.segmenter(case, self.probabilities)
-                    written.append(folder.write_map(case.output, result.label, result.prepared.scan))
+                    written.append(write_result(folder, case, result.label, result.prepared.scan, classes))
                     rows.append(confidence_row(self.segmenter, case, result) | {"model": model})
                     for name, values in self._maps(result):
-                        folder.inner(name).write_map(case.output, values.astype(np.float32), result.prepared.scan)
+                        folder.inner(name).write_map(map_name(case), values.astype(np.float32), result.prepared.scan)
         finally:  # the table must describe the files that were written, also after Ctrl-C
             print(f"Wrote {len(written)} of {len(self.dataset.data)} predictions to {self.output_dir}")
             with noting(problems):

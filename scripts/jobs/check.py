@@ -1,12 +1,15 @@
 """The check job: audit a data set, write its tables and its contact sheet, and show the plan."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
+from ..cohort.cases import Case
 from ..cohort.outputs import check_table_is_ours
 from ..cohort.records import Survey
-from ..cohort.summary import describe_cohort
-from ..cohort.tables import FILE_COLUMNS, LABEL_COLUMNS, file_rows, label_rows
+from ..cohort.studies import Offer, SeriesUnclear
+from ..cohort.summary import describe_cohort, describe_series
+from ..cohort.tables import FILE_COLUMNS, LABEL_COLUMNS, SERIES_COLUMNS, file_rows, label_rows, series_rows
 from ..config.layering import Config
 from ..errors import InputError
 from ..files import write_csv
@@ -24,7 +27,13 @@ def check_cohort(config: Config) -> None:
     out = config["output_dir"]
     for name, (columns, _) in _TABLES.items():
         check_table_is_ours(out / name, columns, least=len(columns))
-    survey = survey_cases(config)
+    try:
+        survey = survey_cases(config)
+    except SeriesUnclear as error:
+        _list_series(error.offers, [], out / "series.csv")
+        raise
+    used = [case for cases in survey.cohort.groups().values() for case in cases]
+    _list_series(survey.cohort.series, used, out / "series.csv")
     print(describe_cohort(survey))
     problems = [*survey.problems, *_show_plan(survey, config)]
     _write_tables(survey, out)
@@ -32,6 +41,14 @@ def check_cohort(config: Config) -> None:
     if problems:
         raise InputError(*problems)
     print("No problems found.")
+
+
+def _list_series(offers: Sequence[Offer], used: Sequence[Case], file: Path) -> None:
+    if rows := series_rows(offers, used):
+        check_table_is_ours(file, SERIES_COLUMNS, least=len(SERIES_COLUMNS))
+        write_csv(file, rows, SERIES_COLUMNS)
+        print(describe_series(rows))
+        print(printable(f"{file}: {len(rows)} rows"))
 
 
 def _show_plan(survey: Survey, config: Config) -> list[str]:

@@ -1,19 +1,30 @@
 """The evaluate job: pair predictions with references, match their classes, and score them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..cohort.cases import Case, Cohort, named
+from ..cohort.choices import (
+    Held,
+    as_one_class,
+    choose_structures,
+    known_values,
+    missing_structures,
+    structures_held,
+)
 from ..cohort.layouts import find_references, with_reading
+from ..cohort.listing import NO_SCAN
+from ..cohort.mask_files import gather_masks
+from ..cohort.masks import Choice
 from ..cohort.naming import Scan, pair, words
 from ..cohort.options import DataOptions
 from ..cohort.provenance import Written
 from ..cohort.segments import has_name, match_segments
 from ..cohort.summary import describe_passed_over
-from ..cohort.walk import NO_SCAN, is_own_output, list_files
+from ..cohort.walk import is_own_output, list_files
 from ..errors import InputError
 from ..files import digest
 from ..io import formats
@@ -27,19 +38,27 @@ def evaluate_files(predictions: Path, references: DataOptions, out: Path, units:
     check_folder_is_free(out)
     cohort = Cohort()
     listing = list_files(predictions, keep_output=lambda file: is_own_output(file, predictions))
-    labels = find_references(references.dataset_dir, cohort)
+    labels = gather_masks(find_references(references, cohort), listing.scans)
     matches = _match(listing.scans, labels, predictions, references.dataset_dir)
     unpaired = _report_unscored(listing.scans, labels, matches, listing.passed_over | cohort.passed_over)
     pairs = _as_cases(matches, references, cohort)
     classes = dict(references.classes or _recorded_classes(pairs))
+    if any(case.has_structures for pair in pairs for case in pair):
+        pairs = _choose_structures(pairs, classes, references, cohort)
     pairs = _match_classes(pairs, classes, bool(references.classes), cohort)
     return score_pairs(pairs, out, units, LabelScheme(classes), cohort.class_names, unpaired)
 
 
 def _match(found: list[Scan], labels: list[Scan], predictions: Path, references: Path) -> dict[Scan, Scan]:
     """The prediction for each label that has one."""
-    single = len(found) == len(labels) == 1 and any(map(formats.extension, (predictions, references)))
-    matches = {labels[0]: found} if single else pair(labels, found)
+    single = len(found) == len(labels) == 1 and any(
+        formats.extension(path) or formats.is_drawing(path) for path in (predictions, references)
+    )
+    matches = {labels[0]: found} if single else _drawn_on_one_series(labels, found)
+    claimed = {scan for scans in matches.values() for scan in scans}
+    matches |= pair(
+        [label for label in labels if label not in matches], [scan for scan in found if scan not in claimed]
+    )
     claims = Counter(scan for scans in matches.values() for scan in scans)
     if unclear := [label for label, scans in matches.items() if len(scans) > 1 or claims[scans[0]] > 1]:
         raise InputError(
@@ -52,6 +71,19 @@ def _match(found: list[Scan], labels: list[Scan], predictions: Path, references:
     if not matches:
         raise InputError(f"no prediction in {predictions} is named like a label in {references}.")
     return {label: scans[0] for label, scans in matches.items()}
+
+
+def _drawn_on_one_series(labels: list[Scan], found: list[Scan]) -> dict[Scan, list[Scan]]:
+    """The RTSTRUCT and SEG predictions of each such label, whatever they are called."""
+    by_series = defaultdict(list)
+    for scan in found:
+        for series in scan.drawings[0].drawn_on if scan.drawings else ():
+            by_series[series].append(scan)
+    return {
+        label: scans
+        for label in labels
+        if label.drawings and (scans := [scan for series in label.drawings[0].drawn_on for scan in by_series[series]])
+    }
 
 
 def _report_unscored(
@@ -75,10 +107,14 @@ def _as_cases(matches: dict[Scan, Scan], options: DataOptions, cohort: Cohort) -
     corrected = {case.label for case in cohort.labeled if case.corrected}
     predictions = named([Case(scan.files, scan.files, scan.stacked, scan.path) for scan in matches.values()])
     predictions = [replace(case, subject=case.name) for case in with_reading(predictions, options, cohort)]
-    pairs = [
-        (case, replace(case, label=label.files, stacked=label.stacked, corrected=label.files in corrected))
-        for case, label in zip(predictions, matches, strict=True)
-    ]
+    images = {case.label: case.image for case in cohort.labeled}
+
+    def reference(case: Case, label: Scan) -> Case:
+        masks = tuple(zip(label.files, label.masks, strict=False))
+        case = replace(case, image=images.get(label.files, case.image), label=label.files, masks=masks)
+        return replace(case, stacked=label.stacked, corrected=label.files in corrected)
+
+    pairs = [(case, reference(case, label)) for case, label in zip(predictions, matches, strict=True)]
     return sorted(pairs, key=lambda pair: pair[0].name)
 
 
@@ -91,6 +127,42 @@ def _recorded_classes(pairs: Sequence[Pair]) -> dict[str, int]:
     if any(classes != found[0] for classes in found):
         raise InputError("the predictions come from models with different classes. Name those to score in --classes.")
     return found[0] if found else {}
+
+
+def _choose_structures(pairs: list[Pair], classes: dict[str, int], options: DataOptions, cohort: Cohort) -> list[Pair]:
+    """The pairs, with the classes to make from their structures: those of the model, if it is known."""
+    predicted = structures_held([prediction for prediction, _ in pairs])
+    drawn = structures_held([reference for _, reference in pairs])
+    classes = classes or {part.name: part.value for parts in predicted.values() for part in parts if part.predicted}
+    entries = options.structures or cohort.reading.get("structures", ())
+    if not classes:
+        choices = choose_structures(drawn | predicted, entries, known_values(options, cohort), chosen=False)
+    else:
+        choices = _as_classes_of_model(drawn, entries, classes)
+    if problems := list(missing_structures(drawn, choices, options)):
+        raise InputError(*problems)
+    cohort.class_names |= {choice.value: choice.name for choice in choices}
+    structures = tuple(choices)
+    return [(replace(guess, structures=structures), replace(truth, structures=structures)) for guess, truth in pairs]
+
+
+def _as_classes_of_model(drawn: Held, entries: Sequence[str], classes: dict[str, int]) -> list[Choice]:
+    """By name. Where the model's classes have none, by the order of `entries`, or if there is just one of each."""
+    names = {value: name for name, value in classes.items()}
+    is_named = any(map(has_name, classes))
+    choices = choose_structures(drawn, entries, classes if is_named else {}, chosen=is_named)
+    if not drawn and not entries:
+        choices = [Choice(name, (name,), value) for name, value in classes.items()]
+    elif not is_named and len(classes) == 1 and (entries or len(choices) == 1):
+        choices = [replace(choice, value=min(names)) for choice in as_one_class(choices)]
+    elif not is_named and entries and len(choices) == len(classes):
+        choices = [replace(choice, value=value) for choice, value in zip(choices, sorted(names), strict=True)]
+    if strangers := [choice.name for choice in choices if choice.value not in names]:
+        raise InputError(
+            f"the model's classes are {', '.join(classes)}, and {strangers[0]!r} is none of them. "
+            f"Say which structure each class is, as in --structures '{next(iter(classes))}={strangers[0]}'."
+        )
+    return [Choice(names[choice.value], (*choice.spellings, names[choice.value]), choice.value) for choice in choices]
 
 
 def _match_classes(pairs: list[Pair], classes: dict[str, int], chosen: bool, cohort: Cohort) -> list[Pair]:

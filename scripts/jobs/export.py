@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import torch
 
 from .. import CONFIGS
+from ..cohort.segments import names_a_person
 from ..config.components import Components
 from ..config.layering import write_yaml
 from ..config.table import SETTINGS, defaults
@@ -24,6 +25,8 @@ from ..report.card import make_card, make_metadata
 
 def export_bundle(run: RunFolder, out: Path, onnx: bool, url: str | None) -> Path:
     """The bundle and its zip appear only once both are whole."""
+    if not run.model.exists():
+        raise InputError(f"{run.path}: this run has not finished. Repeat its training command to resume it.")
     archive = out.with_name(f"{out.name}.zip")
     if archive.exists() or out.is_file() or (out.exists() and any(out.iterdir())):
         raise InputError(f"{archive if archive.exists() else out}: already exists. Move it, or choose another name.")
@@ -48,6 +51,7 @@ def _write_bundle(run: RunFolder, bundle: RunFolder, onnx: bool) -> None:
     config = model_config({"bundle_root": run.path})
     config |= {name: value for name, value in defaults("predict").items() if SETTINGS[name].type is path}
     config["classes"] = _shareable_classes(run, config["classes"])
+    config["series"] = _shareable_series(config["series"], run)
     for folder in ("scripts", "configs"):
         ignore = shutil.ignore_patterns("__pycache__", ".*")
         shutil.copytree(CONFIGS.parent / folder, bundle.path / folder, ignore=ignore, copy_function=shutil.copyfile)
@@ -79,6 +83,15 @@ def _shareable_classes(run: RunFolder, classes: dict[str, int]) -> dict[str, int
     for name in classes.keys() - shareable.keys():
         print(f"The class name {name!r} may be that of a file or a patient, so the bundle says class {classes[name]}.")
     return shareable
+
+
+def _shareable_series(series: list[str], run: RunFolder) -> list[str]:
+    """The setting, unless it holds a UID, a date or a subject, as a series' description may."""
+    subjects = {case.subject for cases in run.cohort().groups().values() for case in cases} if series else set()
+    if any(names_a_person(entry, subjects) for entry in series):
+        print("The series setting may identify a patient, so it is left out. Give --series to predict.")
+        return []
+    return series
 
 
 def _write_large_files(bundle: Path, url: str) -> None:

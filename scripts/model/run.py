@@ -34,6 +34,7 @@ from ..config.table import HOUSEKEEPING, SETTINGS
 from ..errors import InputError
 from ..files import digest, read_json, remove_partial_files, write_json, write_text
 from ..planning import Plan
+from .archives import unpacked
 from .migrations import FORMAT, check_format, current_settings
 
 CROSS_VALIDATION = "cross-validation"
@@ -231,6 +232,8 @@ def _helpers(inference: Config, config: Config) -> Config:
 def model_config(overrides: Config) -> Config:
     """The inference config of the model in `bundle_root`, with `overrides`."""
     root = SETTINGS["bundle_root"].type(overrides.get("bundle_root", "."))
+    if root.suffix.lower() == ".zip" and root.is_file():
+        root = unpacked(root)
     run = RunFolder(root)
     if run.record_file.exists():
         run.record()

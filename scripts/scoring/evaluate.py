@@ -19,6 +19,7 @@ from ..io.names import printable
 from ..io.volume import Volume
 from ..labels.scheme import LabelScheme
 from ..tables import text_table
+from .drawings import lay_together
 from .metrics import METRICS, score_classes
 
 Row = dict[str, Any]
@@ -105,7 +106,10 @@ def _score_all(pairs: Sequence[Pair], units: str, labels: LabelScheme) -> list[_
 
 def _score_case(prediction: Case, reference: Case, units: str, labels: LabelScheme, written: Written) -> _Scored:
     stored = replace(reference, image=prediction.label, segments=None)
-    guess, truth = _on_one_grid(prediction.read_label(), stored.read_label(), stored)
+    if prediction.is_drawn or reference.is_drawn:
+        guess, truth = lay_together(prediction, replace(reference, segments=None))
+    else:
+        guess, truth = _on_one_grid(prediction.read_label(), stored.read_label(), stored)
     source = written.source(truth, reference)
     label = labels.as_trained(reference.matched_by_name(truth).data[0])
     spacing = guess.spacing if units == "mm" else None

@@ -87,6 +87,12 @@ class Drawing(ABC):
         mask = self._on_parallel_grid(structure, own, from_lps, 2)
         return resample_mask(mask, np.linalg.solve(own.placement, grid.placement), grid.shape)
 
+    def reaches(self, structure: Structure, grid: Volume) -> bool:
+        """Whether the box around a structure meets the grid. One that is too small to hold a voxel's centre does."""
+        to_voxels = np.linalg.inv(grid.placement) @ LPS
+        points = apply_affine(to_voxels, np.concatenate([piece.points for piece in structure.pieces]))
+        return bool((points.max(0) > -0.5).all() and (points.min(0) < np.subtract(grid.shape, 0.5)).all())
+
     def _normals(self, to_voxels: np.ndarray) -> np.ndarray:
         """For each axis of the grid: the cosine between its slices' normal and that of the drawn planes."""
         return to_voxels[:3, :3] @ self.plane[:3, 2] / np.linalg.norm(to_voxels[:3, :3], axis=1)

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from nibabel.affines import from_matvec
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
@@ -33,8 +34,8 @@ class Frame:
         """From (column, row, millimetres along the normal) to LPS. Rounded axes are squared up as by ITK."""
         normal = _unit(np.cross(self.axes[:3], self.axes[3:]))
         along = _unit(np.cross(self.axes[3:], normal))
-        columns = [along * self.spacing[0], np.cross(normal, along) * self.spacing[1], normal, self.position]
-        return np.vstack([np.transpose(columns), [0, 0, 0, 1]])
+        columns = [along * self.spacing[0], np.cross(normal, along) * self.spacing[1], normal]
+        return from_matvec(np.transpose(columns), self.position)
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:

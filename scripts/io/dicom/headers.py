@@ -53,6 +53,7 @@ class Header:
     size: tuple[int, int] = (0, 0)  # columns and rows
     frames: tuple[Frame, ...] = ()
     refers_to: frozenset[str] = frozenset()  # of a label: the UIDs of the series and images that it was drawn on
+    drawn_on: frozenset[tuple[str, str]] = frozenset()  # those series alone, each after its patient
     predicted: bool = False  # whether dcpseg wrote it. A program that edits it puts its own name there.
 
 
@@ -140,5 +141,6 @@ def _with_references(header: Header, dataset: Dataset) -> Header:
         header,
         frame_of_reference=header.frame_of_reference or frames[0],
         refers_to=frozenset(found.get("SeriesInstanceUID", []) + found.get("ReferencedSOPInstanceUID", [])),
+        drawn_on=frozenset((header.patient, series) for series in found.get("SeriesInstanceUID", [])),
         predicted=text(dataset, "Manufacturer") == MANUFACTURER,
     )

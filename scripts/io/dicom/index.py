@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from tqdm import tqdm
@@ -44,6 +45,7 @@ class Tree:
     labels: list[Header]
     passed_over: dict[Path, str]  # the other files, each with what it is
     damaged: list[Path]  # those among them that no series will report when it is read
+    files: set[Path]  # all that are DICOM
 
 
 _listings: dict[Path, Listing] = {}
@@ -51,7 +53,7 @@ _lock = threading.Lock()  # scans are read in threads, which would each list the
 
 
 def index_tree(folders: Mapping[Path, Sequence[Path]]) -> Tree:
-    """Read the headers of each folder's DICOM files, with a progress bar."""
+    """Read the headers of the DICOM files among each folder's files, with a progress bar."""
     total = sum(map(len, folders.values()))
     with tqdm(desc="reading DICOM headers", total=total, leave=False, disable=None, unit="file") as bar:
         listings = [_list(folder, files, bar.update) for folder, files in folders.items()]
@@ -60,10 +62,11 @@ def index_tree(folders: Mapping[Path, Sequence[Path]]) -> Tree:
     others = set(Kind) - {Kind.IMAGE, *LABEL_KINDS}
     passed_over = {header.path: str(header.kind) for listing in listings for header in listing.of_kind(*others)}
     passed_over |= {file.path: "a single slice" for series in joined if not series.is_volume for file in series.files}
-    watched = {folder for series in volumes for folder in series.folders}
-    damaged = [file.path for listing in listings for file in listing.damaged if file.path.parent not in watched]
+    watched = {(folder, uid) for series in volumes for folder in series.folders for uid in ("", series.first.series)}
+    damaged = [file for listing in listings for file in listing.damaged]
+    unwatched = [file.path for file in damaged if (file.path.parent, file.series) not in watched]
     labels = [header for listing in listings for header in listing.of_kind(*LABEL_KINDS)]
-    return Tree(volumes, labels, passed_over, damaged)
+    return Tree(volumes, labels, passed_over, unwatched, {file for listing in listings for file in listing.headers})
 
 
 def listing_of(folder: Path) -> Listing:
@@ -75,7 +78,14 @@ def listing_of(folder: Path) -> Listing:
 def header_of(file: Path) -> Header:
     listing = _listings.get(file.parent)
     stamp, header = listing.headers.get(file, (None, None)) if listing else (None, None)
-    return header if header and stamp == _stamp(file) else read_header(file)
+    now = _stamp(file)
+    return header if header and stamp == now else _recent_header(file, now)
+
+
+@lru_cache(maxsize=1024)
+def _recent_header(file: Path, stamp: Stamp) -> Header:
+    """A label is asked what it is many times, and its folder may never be listed."""
+    return read_header(file)
 
 
 def is_label(path: Path) -> bool:
@@ -105,6 +115,15 @@ def series_at(paths: Sequence[Path]) -> Series:
             raise InputError(*map(cannot_be_read, damaged))
         parts.append(part)
     return merge(parts)
+
+
+def addresses(paths: Sequence[Path]) -> list[tuple[Path, ...]]:
+    """A scan's paths, in one group per series."""
+    groups: dict[object, list[Path]] = {}
+    for path in paths:
+        header = header_of(path) if is_dicom(path) else None
+        groups.setdefault((header.patient, header.series) if header and header.series else path, []).append(path)
+    return [tuple(group) for group in groups.values()]
 
 
 def cannot_be_read(file: Path) -> str:
@@ -150,10 +169,11 @@ def _stamp(path: Path) -> Stamp:
 def _list(folder: Path, files: Sequence[Path] | None = None, progress: Callable[[], object] = int) -> Listing:
     stamp = _stamp(folder)
     if files is None:
-        files = [file for file in folder.iterdir() if not file.name.startswith(".") and is_dicom(file)]
+        files = [file for file in folder.iterdir() if not file.name.startswith(".")]
     headers = {}
     for file in sorted(files, key=lambda file: file.name):
-        headers[file] = (_stamp(file), header_of(file))
+        if is_dicom(file):
+            headers[file] = (_stamp(file), header_of(file))
         progress()
     _listings[folder] = Listing(stamp, headers)
     return _listings[folder]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import contourpy
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -47,6 +46,8 @@ def trace(mask: np.ndarray) -> list[np.ndarray]:
 
     Holes are joined to it by a cut of no width, the keyhole that DICOM prescribes.
     """
+    import contourpy  # a bundle that only reads contours does without it
+
     tracer = contourpy.contour_generator(z=np.pad(mask, 1).T, fill_type=contourpy.FillType.OuterOffset)
     outlines = []
     for points, offsets in zip(*tracer.filled(0.5, 2), strict=True):

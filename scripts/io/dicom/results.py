@@ -70,7 +70,7 @@ def _share_geometry(source: Dataset, measures: Sequence[Dataset], orientation: S
     ]
 
 
-def _describe(number: int, value: int, name: str, colour: tuple[float, ...]) -> Dataset:
+def _describe(number: int, value: int, name: str, colour: tuple[float, ...]) -> highdicom.seg.SegmentDescription:
     algorithm = highdicom.AlgorithmIdentificationSequence(MANUFACTURER, _ARTIFICIAL_INTELLIGENCE, __version__)
     shade = highdicom.color.CIELabColor.from_rgb(*_bytes(colour))
     segment = highdicom.seg.SegmentDescription(
@@ -188,5 +188,6 @@ def _bytes(colour: tuple[float, ...]) -> list[int]:
 
 def _item(**attributes: object) -> Dataset:
     item = Dataset()
-    item.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
     return item

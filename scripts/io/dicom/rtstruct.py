@@ -3,6 +3,7 @@
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 
 from ...errors import InputError
 from .drawings import Drawing, Piece, Structure
@@ -12,6 +13,7 @@ from .polygons import fill
 
 CONTOUR_DATA = 0x30060050
 PIXEL = 0.5  # mm: of the grid that contours are filled on where no scan gives one
+REPEATS = 4  # times that a longer step must come to be a second spacing, and no gap between structures
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 
 
@@ -26,7 +28,7 @@ class StructureSet(Drawing):
 
     def __init__(self, header: Header) -> None:
         dataset = load(header.path)
-        if "ROIContourSequence" not in dataset or "RTROIObservationsSequence" not in dataset:
+        if "ROIContourSequence" not in dataset or "RTROIObservationsSequence" not in dataset:  # these come last
             _check_complete(dataset, header)
         contours = {roi.ReferencedROINumber: roi.get("ContourSequence") or () for roi in dataset.ROIContourSequence}
         structures = []
@@ -48,13 +50,20 @@ class StructureSet(Drawing):
         if on_own_series or not len(self.steps):
             return None
         shortest = self.steps[self.steps < 1.1 * self.steps.min()]
+        longer = self.steps[self.steps >= 1.1 * self.steps.min()]
+        if len(longer) >= REPEATS and np.isclose(longer, np.median(longer), rtol=0.01).sum() >= REPEATS:
+            raise InputError(
+                f"{self.header.path}: is drawn on unevenly spaced slices, so it cannot be filled without them. "
+                "Give a folder that holds its series too."
+            )
         return float(shortest.mean()) if len(shortest) > 1 else None
 
 
 def _check_complete(dataset: Dataset, header: Header) -> None:
-    """The observations come after the contours, so a file that was cut short has lost them."""
-    listed = len(dataset.get("StructureSetROISequence") or ())
-    if not listed or len(dataset.get("ROIContourSequence") or ()) < listed:
+    """pydicom reads a sequence that was cut short as far as it goes."""
+    stored = dataset.get_item("ROIContourSequence")
+    is_cut = isinstance(stored, RawDataElement) and len(stored.value or b"") < stored.length
+    if is_cut or len(dataset.get("ROIContourSequence") or ()) < len(dataset.get("StructureSetROISequence") or [None]):
         raise InputError(f"{header.path}: is a structure set with no contours, or was cut short. Export it again.")
 
 

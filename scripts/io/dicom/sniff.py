@@ -8,7 +8,7 @@ _BARE_START = re.compile(rb"[\x02\x08]\x00[\x00-\x20]\x00(?:[A-Z]{2}|.\x00\x00\x
 
 
 def is_dicom(file: Path) -> bool:
-    if not file.is_file():
+    if not file.is_file() or file.name.upper() == "DICOMDIR":
         return False
     if file.suffix.lower() in (".dcm", ".ima"):
         return True

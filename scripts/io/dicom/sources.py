@@ -1,6 +1,6 @@
 """The series that a result refers to: its headers, and a label map on its own slices."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from pydicom import Dataset
@@ -17,7 +17,7 @@ from .volumes import slice_heights, slice_order
 UNICODE = "ISO_IR 192"
 _NEEDED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "FrameOfReferenceUID")
 # A result must have these, if only empty. Anonymisers remove them, or fill them with words.
-_MAY_BE_EMPTY = {
+_MAY_BE_EMPTY: dict[str, Callable[[str], object]] = {
     "PatientID": str,
     "PatientName": str,
     "PatientBirthDate": DA,

@@ -34,7 +34,14 @@ def read_series(series: Series, name: object) -> Volume:
     heights = slice_heights(series, LPS @ affine)
     if not lie_evenly(heights):
         data = _interpolate(data, heights, depth)
-    return Volume(data.transpose(0, 3, 2, 1), LPS @ affine, series)
+    return Volume(data.transpose(0, 3, 2, 1), LPS @ affine, series, modality=series.modality)
+
+
+def empty_volume(series: Series, name: object) -> Volume:
+    """The grid that `read_series` gives, from the headers alone."""
+    affine, depth = series_grid(series, name)
+    check_size((*series.first.size, depth), name)
+    return Volume(np.broadcast_to(np.uint8(0), (1, *series.first.size, depth)), LPS @ affine, series)
 
 
 def series_grid(series: Series, name: object) -> tuple[np.ndarray, int]:

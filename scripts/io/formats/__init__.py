@@ -1,15 +1,21 @@
 """One reader and one writer for every format. Each format's module has a `read` and a `write`."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...errors import InputError
 from ..dicom import sniff
 from ..volume import Volume
+
+if TYPE_CHECKING:
+    from ..dicom.drawings import Drawing
 
 _MODULES = {
     ".nii.gz": "nifti",
@@ -41,7 +47,7 @@ def is_hdf5(path: Path) -> bool:
 
 
 def is_dicom(file: Path) -> bool:
-    return not extension(file) and file.name.upper() != "DICOMDIR" and sniff.is_dicom(file)
+    return not extension(file) and sniff.is_dicom(file)
 
 
 @cache
@@ -59,9 +65,26 @@ def _module(path: Path) -> ModuleType:
     return _import(_MODULES.get(extension(path), "dicom"))
 
 
-def read(path: Path, key: str = "image") -> Volume:
-    """Read a file, or a folder with a DICOM series. `key` is "image" or "label": the array to take in HDF5."""
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn any failure into a message that names the file."""
     try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # each library has its own ways to fail on a damaged file
+        reason = (str(error).strip() or type(error).__name__).splitlines()[-1]
+        raise InputError(f"{path}: cannot be read ({reason}). Copy or export the file again.") from error
+
+
+def read(path: Path, key: str = "image", rest: Sequence[Path] = ()) -> Volume:
+    """Read a file, or a DICOM series by its folder or one of its files.
+
+    Args:
+        key: "image" or "label": the array to take in HDF5.
+        rest: of a DICOM series that is spread over folders, a file from each of the others.
+    """
+    with reading(path):
         if not path.exists():
             cause = "a link that leads nowhere" if path.is_symlink() else "no such file"
             raise InputError(f"{path}: {cause}. Correct the path, or take it off the list.")
@@ -70,17 +93,40 @@ def read(path: Path, key: str = "image") -> Volume:
                 f"{path}: not a 3D volume in a known format ({', '.join(_MODULES)} or a DICOM series). "
                 "Convert it to one of those, or move it away. A 2D picture cannot be used."
             )
-        volume: Volume = _module(path).read(path, key)
-    except InputError:
-        raise
-    except Exception as error:  # each library has its own ways to fail on a damaged file
-        reason = (str(error).strip() or type(error).__name__).splitlines()[-1]
-        raise InputError(f"{path}: cannot be read ({reason}). Copy or export the file again.") from error
+        volume: Volume = _module(path).read(path, key, *rest)
     if volume.data.dtype.kind not in "buif" or not volume.data.size:
         raise InputError(f"{path}: holds no plain numbers ({volume.data.dtype}). Export it as grey values.")
     if volume.affine is not None and not (np.isfinite(volume.affine).all() and np.linalg.det(volume.affine)):
         raise InputError(f"{path}: its header gives no usable spacing or direction. Export the file again.")
     return volume
+
+
+def volumes_in(paths: Sequence[Path]) -> list[tuple[Path, ...]]:
+    """Each path by itself, but for those that are parts of one DICOM series."""
+    if sum(map(is_dicom, paths)) < 2:
+        return [(path,) for path in paths]
+    return list(_import("dicom").addresses(paths))
+
+
+def is_drawing(path: Path) -> bool:
+    """Whether it is an RTSTRUCT or a SEG."""
+    return is_dicom(path) and bool(_import("dicom").is_label(path))
+
+
+def read_drawing(path: Path) -> "Drawing":
+    with reading(path):
+        drawing: Drawing = _import("dicom").open_drawing(path)
+    return drawing
+
+
+def series_grid(paths: Sequence[Path]) -> Volume | None:
+    """The grid of a scan's first channel without its voxels, if it is a DICOM series."""
+    first = volumes_in(paths)[0]
+    if not (first[0].is_dir() or is_dicom(first[0])) or is_drawing(first[0]):
+        return None
+    with reading(first[0]):
+        grid: Volume = _import("dicom").read_grid(first)
+    return grid
 
 
 def segment_names(path: Path) -> dict[int, str]:
