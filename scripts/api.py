@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .config.layering import Config, override, require, shipped, training_config, with_files
+from .config.layering import Config, override, read_yaml, require, shipped, training_config, with_files
 from .config.table import SETTINGS, defaults
 from .config.values import INDEX, checked, flag, path
 from .errors import InputError
@@ -93,6 +93,25 @@ def evaluate(
     return score_files(config)
 
 
+def measure(
+    dataset_dir: Location,
+    output_dir: Location,
+    model: Location | Sequence[Location] | None = None,
+    marks: Location | None = None,
+    **settings: Any,
+) -> Path:
+    """Give each scan its best mask, and write volumes.csv and review.html into `output_dir`. Returns the table.
+
+    `model` predicts the scans that have no label or correction, and a list of models is an ensemble.
+    `marks` is a file that review.html has saved.
+    """
+    from .jobs.measure import measure_cohort
+
+    models = [model] if isinstance(model, str | PathLike) else list(model or [])
+    settings = with_files(settings) | {"dataset_dir": dataset_dir, "output_dir": output_dir}
+    return measure_cohort(settings, models, None if marks is None else checked("marks", marks, path))
+
+
 def report(run: Location, dataset_dir: Location | None = None) -> Path:
     """Write the run's report.html, finished or not. `dataset_dir` says where its scans are, if they have moved."""
     from .report.page import write_report
@@ -136,4 +155,9 @@ def _cohort(run: "RunFolder", dataset_dir: Location | None) -> "Cohort":
     if dataset_dir is None:
         return run.cohort()
     given = {name: value for name, value in run.record()["settings"].items() if name in SETTINGS}
-    return find_cases(override(defaults("train"), given | {"dataset_dir": dataset_dir}))
+    reading = {name: value for name, value in run.cohort().reading.items() if name in ("label_grid", "nifti_form")}
+    plan = read_yaml(run.path / "configs" / "plan.yaml")
+    planned = {name: plan[name] for name in ("classes", "channel_suffixes") if plan.get(name)}
+    return find_cases(
+        override(defaults("train"), given | reading | planned | {"dataset_dir": dataset_dir, "init": None})
+    )

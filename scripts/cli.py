@@ -69,7 +69,7 @@ def predict(*paths: str, out: str | None = None, **settings: Any) -> None:
     places = [place for place in given if isinstance(place, str)]
     if len(places) < 3 or Path(places[-2], "models", "model.pt").exists():
         raise InputError("expected dcpseg predict MODEL [MODEL ...] IMAGES --out DIR.")
-    models = [part for text in places[:-2] for part in ([text] if Path(text).exists() else text.split(","))]
+    models = [model for text in places[:-2] for model in _models(text)]
     api.predict(**_values(settings, bundle_root=models, dataset_dir=places[-2], output_dir=places[-1]))
 
 
@@ -84,6 +84,24 @@ def evaluate(predictions: str, labels: str, out: str, **settings: Any) -> None:
     from . import api
 
     api.evaluate(**_values(settings, predictions_dir=predictions, labels_dir=labels, output_dir=out))
+
+
+def measure(data: str, out: str, model: str | None = None, marks: str | None = None, **settings: Any) -> None:
+    """Give each scan its best mask, and write volumes.csv and review.html.
+
+    The best mask is your label, else your correction, else the model's prediction. Repeat the command after
+    a review or a correction: it redoes only what has changed.
+
+    Args:
+        data: a datalist or a folder of scans, with any labels.
+        out: the folder for volumes.csv, review.html and the masks.
+        model: a run or an exported bundle; several, with commas, make an ensemble. Without it, only the masks
+            at hand are measured.
+        marks: the file that review.html saved, if it is not in the output folder.
+    """
+    from . import api
+
+    api.measure(**_values(settings, dataset_dir=data, output_dir=out, model=model and _models(model), marks=marks))
 
 
 def compare(
@@ -143,9 +161,14 @@ def export(run: str, out: str, onnx: bool = False, url: str | None = None) -> No
 
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (demo, check, train, predict, evaluate, report, suggest, export, compare)
+    command.__name__: command
+    for command in (demo, check, train, predict, measure, evaluate, report, suggest, export, compare)
 }
 _SETTINGS_OF = {"check": "train", "train": "train", "predict": "predict", "evaluate": "evaluate"}  # jobs by command
+
+
+def _models(text: str) -> list[str]:
+    return [text] if Path(text).exists() else text.split(",")
 
 
 def _values(settings: dict[str, Any], **paths: Any) -> dict[str, Any]:

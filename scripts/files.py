@@ -13,6 +13,10 @@ from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
+from filelock import FileLock, Timeout
+
+from .errors import InputError
+
 _FORMULA = re.compile(r"'*[-=+@\t\r]")
 
 
@@ -36,7 +40,20 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def remove_partial_files(folder: Path) -> None:
+@contextmanager
+def locked(folder: Path, task: str) -> Iterator[None]:
+    """Hold `folder` for this process alone, which may then clear away what a killed one has left."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"{folder}: another process is {task} in this folder.") from error
+    with lock:
+        _remove_partial_files(folder)
+        yield
+
+
+def _remove_partial_files(folder: Path) -> None:
     """Remove what `atomic` has left in a folder's tree when its process was killed."""
     for file in folder.rglob(f".{'[0-9a-f]' * 32}.partial"):
         file.unlink()

@@ -170,6 +170,12 @@ SECTIONS = (JOB, READING, PLAN, METHOD, PREDICTION, PROTOCOLS, UPKEEP)
 SETTINGS = {setting.name: setting for section in SECTIONS for setting in section.settings}
 HOUSEKEEPING = {name for name, setting in SETTINGS.items() if setting.housekeeping}
 INHERITED = [name for name, setting in SETTINGS.items() if setting.inherited]
+# What `measure` takes for finding and reading its data. With a model, it also takes the settings of `predict`.
+MEASURE_READS = (
+    *("dataset_dir", "output_dir", "classes", "channel_suffixes"),
+    *("series", "structures", "derivatives", "label_grid", "nifti_form"),
+)
+NOT_WITH_A_MODEL = ("classes", "format", "probabilities", "uncertainty")
 
 
 def defaults(job: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Which unlabelled scans to label next, and drafts of their labels to correct in 3D Slicer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +9,13 @@ import numpy as np
 from tqdm import tqdm
 
 from ..cohort.cases import Case, Cohort
+from ..cohort.drafts import write_draft
 from ..cohort.measure import THUMBNAIL, thumbnail
 from ..cohort.outputs import OutputFolder
-from ..cohort.provenance import DRAFTS
+from ..cohort.provenance import DRAFTS, PREDICTION, Written
 from ..errors import InputError, noting
 from ..files import write_csv
 from ..inference.segment import Segmenter
-from ..io import formats
-from ..io.volume import Volume
-from ..labels.colours import class_colours
 from ..pipeline.preprocess import Prepared
 
 TABLE = Path("suggestions.csv")
@@ -74,6 +72,7 @@ class _Candidate:
 
 def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int) -> Path:
     """A scan that cannot be read is left out, and named once the rest are ranked."""
+    cohort = _without_unedited_drafts(cohort, out / DRAFTS)
     if not cohort.unlabeled:
         raise InputError(*cohort.problems, "there are no unlabelled scans to choose from. Name some with --data.")
     folder = OutputFolder(out, [*cohort.labeled, *cohort.unlabeled])
@@ -96,6 +95,21 @@ def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int)
     if problems:
         raise InputError(*problems)
     return table
+
+
+def _without_unedited_drafts(cohort: Cohort, drafts: Path) -> Cohort:
+    """A scan whose label is a model's unedited output still needs labelling."""
+    written = Written.around((case.label[0] for case in cohort.labeled), drafts)
+
+    def is_unedited(case: Case) -> bool:
+        try:
+            return written.source(replace(case, segments=None).read_label(case.read_image()), case) == PREDICTION
+        except InputError:  # it is named when its scan is examined
+            return False
+
+    unedited = list(filter(is_unedited, cohort.labeled))
+    labeled = [case for case in cohort.labeled if case not in unedited]
+    return replace(cohort, labeled=labeled, unlabeled=cohort.unlabeled + [replace(c, label=()) for c in unedited])
 
 
 def _examine(segmenter: Segmenter, cohort: Cohort, problems: list[str]) -> tuple[list[_Candidate], Looks]:
@@ -139,11 +153,4 @@ def _row(place: int, candidate: _Candidate, novelty: float, draft: Path | None) 
 
 def _write_draft(segmenter: Segmenter, case: Case, folder: OutputFolder) -> Path:
     result = segmenter(case)
-    stem = formats.without_extension(case.output)
-    scan = result.prepared.scan
-    grid = Volume(scan.data, scan.placement)
-    if scan.affine is None:  # 3D Slicer does not open HDF5, so it gets a copy of the scan
-        folder.inner("images").write_map(Path(f"{stem}.nrrd"), case.read_image().data[0], grid)
-    colours = class_colours(segmenter.classes.values())
-    segments = {value: (name, colours[value]) for name, value in segmenter.classes.items()}
-    return folder.write_draft(Path(f"{stem}.seg.nrrd"), result.label, grid, segments)
+    return write_draft(folder, case, result.label, result.prepared.scan, segmenter.classes)

@@ -3,12 +3,10 @@
 import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from .. import __version__
 from ..cohort.audit_leaks import trained_identities
@@ -32,7 +30,7 @@ from ..config.layering import (
 )
 from ..config.table import HOUSEKEEPING, SETTINGS
 from ..errors import InputError
-from ..files import digest, read_json, remove_partial_files, write_json, write_text
+from ..files import digest, locked, read_json, write_json, write_text
 from ..planning import Plan
 from .archives import unpacked
 from .migrations import FORMAT, check_format, current_settings
@@ -157,16 +155,8 @@ class RunFolder:
                 "Repeat its settings and data, or choose a new folder."
             )
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(blocking=False)
-        except Timeout as error:
-            raise InputError(f"{self.path}: another process is training in this folder.") from error
-        with lock:
-            remove_partial_files(self.path)
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.path, "training")
 
     def start(self, plan: Plan, given: Config, survey: Survey, hardware: str) -> None:
         config = plan.settings

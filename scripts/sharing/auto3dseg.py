@@ -11,7 +11,7 @@ from monai.data import MetaTensor
 from .. import api
 from ..cohort.cases import Case
 from ..cohort.datalists import class_names, datalist_case, read_object
-from ..cohort.subjects import with_subjects
+from ..cohort.subjects import subject_key, with_subjects
 from ..cohort.values import label_values
 from ..config.layering import read_yaml
 from ..files import write_json
@@ -52,12 +52,13 @@ class DCPAlgo(BundleAlgo):
             entry["subject"] = case.subject or None
 
         held_out = [entry for entry in training if entry.get("fold") == kwargs["fold"]]
-        subjects = {entry["subject"] for entry in held_out} - {None}
+        subjects = {subject_key(entry["subject"]) for entry in held_out if entry["subject"]}
         fold = {
-            key: [entry for entry in entries if entry not in held_out and entry["subject"] not in subjects]
+            key: [e for e in entries if e not in held_out and subject_key(e["subject"] or "") not in subjects]
             for key, entries in (("training", training), ("unlabeled", unlabeled))
         }
-        write_json(file, fold | {"test": held_out, "labels": class_names(datalist)})
+        described = {"labels": class_names(datalist), "modality": datalist.get("modality") or source.get("modality")}
+        write_json(file, fold | {"test": held_out} | described)
 
     def train(self, train_params: dict[str, Any] | None = None, device_setting: dict[str, Any] | None = None) -> Any:
         """Takes dcpseg's settings. Those that begin with `num_`, such as `num_epochs`, are other algorithms'."""
