@@ -156,7 +156,7 @@ def _cohort(run: "RunFolder", dataset_dir: Location | None) -> "Cohort":
         return run.cohort()
     given = {name: value for name, value in run.record()["settings"].items() if name in SETTINGS}
     reading = {name: value for name, value in run.cohort().reading.items() if name in ("label_grid", "nifti_form")}
-    plan = read_yaml(run.path / "configs" / "plan.yaml")
+    plan = read_yaml(run.plan)
     planned = {name: plan[name] for name in ("classes", "channel_suffixes") if plan.get(name)}
     return find_cases(
         override(defaults("train"), given | reading | planned | {"dataset_dir": dataset_dir, "init": None})

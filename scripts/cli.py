@@ -1,6 +1,7 @@
 """The `dcpseg` command: a thin layer over `api`. Any config id can follow a command as `--id VALUE`."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,9 +11,10 @@ import fire
 from fire.parser import DefaultParseValue
 
 from . import __version__
-from .config.manual import help_text
+from .config.layering import shipped
 from .config.table import SETTINGS
-from .errors import InputError, exit_with_message, unknown
+from .errors import InputError, exit_with_message, nearest, unknown
+from .usage import command_help, overview, own_arguments, usage_line
 
 
 def demo(out: str = "dcpseg-demo", data: str = "phantoms", source: str | None = None, **settings: Any) -> None:
@@ -41,7 +43,7 @@ def check(data: str, out: str = "dcpseg-check", **settings: Any) -> None:
 
 
 def train(data: str, out: str, **settings: Any) -> None:
-    """Train a segmenter. The same command resumes an interrupted run.
+    """Train a segmenter. The same command resumes an interrupted run, and a larger budget trains on.
 
     Most runs need only a budget: --minutes M or --iterations N. Any id of configs/train.yaml can be given as
     a flag, or in a file with --config_file OVERLAY.yaml.
@@ -58,10 +60,11 @@ def train(data: str, out: str, **settings: Any) -> None:
 def predict(*paths: str, out: str | None = None, **settings: Any) -> None:
     """Write a label map for each scan, in its format and on its grid, and confidence.csv.
 
-    dcpseg predict MODEL [MODEL ...] IMAGES --out DIR
-
     A model is a run or an exported bundle, and several make an ensemble. IMAGES is a scan, a folder of scans,
     or a datalist. --probabilities true and --uncertainty true also write those maps.
+
+    Args:
+        out: the folder for the label maps and confidence.csv.
     """
     from . import api
 
@@ -164,7 +167,6 @@ COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
     for command in (demo, check, train, predict, measure, evaluate, report, suggest, export, compare)
 }
-_SETTINGS_OF = {"check": "train", "train": "train", "predict": "predict", "evaluate": "evaluate"}  # jobs by command
 
 
 def _models(text: str) -> list[str]:
@@ -182,6 +184,15 @@ def _values(settings: dict[str, Any], **paths: Any) -> dict[str, Any]:
     }
 
 
+def _check_option(flag: str, command: Callable[..., None]) -> None:
+    """Refuse a misspelt argument of the command's own. The job checks the settings, which may be any config id."""
+    name = flag[2:].replace("-", "_")
+    own = [argument.name for argument in own_arguments(command)]
+    takes_settings = "settings" in inspect.signature(command).parameters
+    if name not in own and (not takes_settings or (nearest(name, own) and name not in shipped("train", "inference"))):
+        raise InputError(unknown("option", flag, [f"--{name}" for name in own]))
+
+
 def _as_text(arguments: list[str], command: Callable[..., None]) -> list[str]:
     """Quote every value, so that Fire reads no number, list or comment into a file's name."""
     parameters = list(inspect.signature(command).parameters)
@@ -194,25 +205,22 @@ def _as_text(arguments: list[str], command: Callable[..., None]) -> list[str]:
         flag, equals, value = argument.partition("=")
         if argument.startswith("--"):
             quoted.append(f"{flag}={value!r}" if equals else argument)
-            if "settings" not in parameters and flag[2:] not in parameters:
-                raise InputError(unknown("option", flag, [f"--{name}" for name in parameters]))
+            _check_option(flag, command)
             places.discard(flag[2:])
             expecting = not equals
+        elif re.fullmatch(r"-[a-z_]+", flag) and not (expecting or Path(argument).exists()):
+            options = [f"--{own.name}" for own in own_arguments(command) if own.name.startswith(flag[1:])]
+            raise InputError(f"there is no option {flag!r}. Write it in full, as in {(options or ['--help'])[0]}.")
         else:
             quoted.append(repr(argument))
             loose += [] if expecting else [argument]
             expecting = False
     if len(loose) > len(places) and "paths" not in places:  # Fire would complain only after the job has run
         raise InputError(f"{loose[-1]!r} is one argument too many. Write a list as a,b,c, and a setting as --id VALUE.")
+    needed = [own.name for own in own_arguments(command) if own.default is own.empty and own.name in places]
+    if len(loose) < len(needed):
+        raise InputError(f"expected {usage_line(command)}.")
     return quoted
-
-
-def _show_help(name: str) -> None:
-    """Fire's help, with the command's settings after its description."""
-    if name in _SETTINGS_OF:
-        description, heading, arguments = (inspect.getdoc(COMMANDS[name]) or "").partition("\n\nArgs:")
-        COMMANDS[name].__doc__ = f"{description}\n{help_text(_SETTINGS_OF[name])}{heading}{arguments}"
-    fire.Fire(COMMANDS, [*{name} & COMMANDS.keys(), "--", "--help"], "dcpseg")
 
 
 def main() -> None:
@@ -221,7 +229,7 @@ def main() -> None:
         if name == "--version":
             print(__version__)
         elif {"--help", "-h"} & {name, *arguments}:
-            _show_help(name)
+            print(command_help(COMMANDS[name]) if name in COMMANDS else overview(COMMANDS))
         elif name not in COMMANDS:
             raise InputError(unknown("command", name, COMMANDS))
         else:

@@ -5,9 +5,11 @@ import errno
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
+ALIKE = 0.65  # the share of letters in common, by which three letters in another order still match
+MOST_LISTED = 30  # choices in one message
 _NO_MEMORY = re.compile(r"out of memory|can(?:'t|not) allocate memory|failed to allocate|bad_alloc", re.IGNORECASE)
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -25,10 +27,21 @@ class OutOfMemory(InputError):
     """The computer or its GPU had too little memory. The files and the settings are not at fault."""
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """The message for a name that is not among `known`, with the nearest that is."""
-    nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0)
-    return f"there is no {kind} {name!r}. Did you mean {nearest[0]!r}?"
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The one of `known` that `name` may be a slip for, whatever its case and punctuation."""
+    plain = {re.sub(r"[\W_]", "", other.casefold()): other for other in known}
+    matches = difflib.get_close_matches(re.sub(r"[\W_]", "", name.casefold()), plain, n=1, cutoff=ALIKE)
+    return plain[matches[0]] if matches else None
+
+
+def unknown(kind: str, name: str, known: Iterable[str], other_words: Mapping[str, str] | None = None) -> str:
+    """The message for a name that is not among `known`. `other_words` are other programs' names for some of them."""
+    meanings = {other: other for other in known}
+    choices = ", ".join(meanings)
+    hint = f"The choices are {choices}." if len(meanings) <= MOST_LISTED else "The command's --help lists them."
+    meanings |= {word: meant for word, meant in (other_words or {}).items() if meant in meanings}
+    match = nearest(name, meanings)
+    return f"there is no {kind} {name!r}. " + (f"Did you mean {meanings[match]!r}?" if match else hint)
 
 
 @contextmanager

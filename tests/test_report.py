@@ -38,7 +38,7 @@ def test_a_tested_run_shows_its_scores_volumes_and_pictures_offline(model, tmp_p
     row = read_csv(model / "test" / "metrics.csv")[0]
     assert float(row["reference_ml"]) == pytest.approx((scan(7)[1] == 1).sum() * 1.25 * 1.5 / 1000, rel=1e-4)
     assert f"case7 class 1 {float(row['dice']):.3f}" in page.text and f"{float(row['reference_ml']):.2f}" in page.text
-    assert len(page.pictures) == 2 + 3 + 2  # scans; curves; densities and a batch
+    assert len(page.pictures) == 2 + 2 + 3 + 2  # volumes; scans; curves; densities and a batch
     links = [value for _, attributes in page.tags for key, value in attributes.items() if key in ("src", "href")]
     assert all(link.startswith("data:image/png") for link in links)
 

@@ -94,8 +94,8 @@ def test_a_finished_run_is_never_overwritten(cohort, model, tmp_path):
     copy = shutil.copytree(model, tmp_path / "run")
     before = snapshot(copy)
     train(cohort, copy, **LEARNS)
-    with pytest.raises(InputError, match=r"finished run.*iterations was 150, but is now 151"):
-        train(cohort, copy, **LEARNS | {"iterations": 151})
+    with pytest.raises(InputError, match=r"finished run.*iterations was 150, but is now 149"):
+        train(cohort, copy, **LEARNS | {"iterations": 149})
     assert snapshot(copy) == before
 
 

@@ -1,9 +1,12 @@
 """The table of settings, and all that must agree with it."""
 
+import re
+
 import pytest
 from helpers import REPOSITORY
 
 from dcpseg.scripts import CONFIGS
+from dcpseg.scripts.cli import COMMANDS
 from dcpseg.scripts.config import table
 from dcpseg.scripts.config.layering import read_yaml, training_config
 from dcpseg.scripts.config.manual import updated_page
@@ -11,6 +14,7 @@ from dcpseg.scripts.config.setting import Setting
 from dcpseg.scripts.config.table import SECTIONS, SETTINGS
 from dcpseg.scripts.config.values import COUNT
 from dcpseg.scripts.errors import InputError
+from dcpseg.scripts.usage import own_arguments
 
 
 def test_no_setting_is_declared_twice():
@@ -57,10 +61,36 @@ def test_a_declaration_alone_makes_a_setting(monkeypatch):
         training_config({"retries": 0})
 
 
-def test_help_lists_the_commands_settings(command, capsys, monkeypatch):
-    monkeypatch.setenv("PAGER", "cat")
-    with pytest.raises(SystemExit):
-        command("predict", "--help")
+def test_help_lists_the_commands_settings(command, capsys):
+    command("predict", "--help")
     shown = "".join(capsys.readouterr())
     assert "--window_batch" in shown and "Sliding windows per pass of the network [4]" in shown
     assert "--learning_rate" not in shown
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_shows_each_argument_and_only_flags_that_exist(command, capsys, name):
+    command(name, "-h")
+    shown = capsys.readouterr().out
+    own = {argument.name for argument in own_arguments(COMMANDS[name])}
+    listed = {flag.lower() for flag in re.findall(r"^  (?:--|(?=[A-Z]+ ))(\w+)", shown, re.MULTILINE)}
+    assert own <= listed <= own | SETTINGS.keys() | {"config_file"} and not re.search(r"\s-[a-z]\b", shown)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--out", "r", "--epochs", "5"], "Did you mean 'iterations'"),
+        (["--out", "r", "--lr", "5"], "Did you mean 'learning_rate'"),
+        (["--out", "r", "--Batch-Size", "4"], "Did you mean 'batch_size'"),
+        (["--out", "r", "--method", "DCP"], "Did you mean 'dcp'"),
+        (["--out", "r", "--method", "transformer"], r"no choice 'transformer'\.$"),
+        (["--out", "r", "--zebra", "1"], "--help lists them"),
+        (["--output", "r"], "Did you mean '--out'"),
+        (["-o", "r"], "as in --out"),
+        ([], "expected dcpseg train DATA --out DIR"),
+    ],
+)
+def test_a_slip_gets_a_suggestion_that_makes_sense_or_none(command, arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        command("train", "data", *arguments)

@@ -117,7 +117,7 @@ def override(config: Config, overrides: Mapping[str, Any]) -> Config:
     for name, value in overrides.items():
         top = _parts(name)[0]
         if top not in config and top not in used and top not in _ANY_BUNDLE:
-            problems.append(unknown("setting", top, config))
+            problems.append(unknown("setting", top, config, table.OTHER_WORDS))
             continue
         try:
             _assign(result, name, deepcopy(value))

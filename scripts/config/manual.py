@@ -5,6 +5,7 @@
 
 import re
 import sys
+from collections.abc import Container
 from pathlib import Path
 
 from .setting import Setting
@@ -28,11 +29,11 @@ def _summary(setting: Setting) -> str:
     return plain.split(". ")[0].removesuffix(".")
 
 
-def help_text(job: str) -> str:
-    """A line for each setting that `job` takes, under the sections' titles."""
+def help_text(names: Container[str]) -> str:
+    """A line for each of these settings, under the sections' titles."""
     lines = []
     for section in SECTIONS:
-        settings = [s for s in section.settings if job in s.jobs and s.name not in _ARGUMENTS]
+        settings = [s for s in section.settings if s.name in names and s.name not in _ARGUMENTS]
         if settings:
             lines += ["", section.title]
         for setting in settings:

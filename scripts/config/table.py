@@ -175,6 +175,22 @@ MEASURE_READS = (
     *("dataset_dir", "output_dir", "classes", "channel_suffixes"),
     *("series", "structures", "derivatives", "label_grid", "nifti_form"),
 )
+# The settings of `predict` that bear on how any job segments a scan.
+SEGMENTING = ("device", "precision", "one_piece", "keep_largest", "window_stride", "window_batch", "blending")
+# What users of other programs may type for a setting.
+OTHER_WORDS = {
+    **dict.fromkeys(("epochs", "max_epochs", "num_epochs", "steps", "max_steps", "iters"), "iterations"),
+    **dict.fromkeys(("time", "hours", "budget"), "minutes"),
+    **dict.fromkeys(("gpu", "gpus", "cuda", "cpu"), "device"),
+    **dict.fromkeys(("pretrained", "weights", "finetune"), "init"),
+    **dict.fromkeys(("roi_size", "crop_size"), "patch_size"),
+    **dict.fromkeys(("cv", "kfold"), "folds"),
+    "lr": "learning_rate",
+    "bs": "batch_size",
+    "amp": "precision",
+    "pixdim": "spacing",
+    "labels": "classes",
+}
 NOT_WITH_A_MODEL = ("classes", "format", "probabilities", "uncertainty")
 
 

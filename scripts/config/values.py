@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import CONFIGS
-from ..errors import InputError, unknown
+from ..errors import InputError, nearest
 
 Convert = Callable[[Any], Any]  # raises ValueError with the end of a sentence that starts with the setting
 
@@ -67,7 +67,9 @@ def path(value: Any) -> Path:
 def choice(*names: str) -> Convert:
     def convert(value: Any) -> str:
         if value not in names:
-            raise ValueError(f"is one of {', '.join(names)}; {unknown('choice', str(value), names)}")
+            meant = nearest(str(value), names)
+            hint = f" Did you mean {meant!r}?" if meant else ""
+            raise ValueError(f"is one of {', '.join(names)}; there is no choice {str(value)!r}.{hint}")
         return str(value)
 
     return convert

@@ -17,6 +17,8 @@ def model_name(segmenter: Segmenter) -> str:
 
 def confidence_row(segmenter: Segmenter, case: Case, result: Segmentation) -> dict[str, Any]:
     confidence, flags, _ = segmenter.judge(result)
+    if any(RunFolder(Path(model.folder)).was_stopped for model in segmenter.models):
+        flags.append("by an unfinished model")
     scan = result.prepared.scan
     kept = {}
     removed = {}

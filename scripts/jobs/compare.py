@@ -102,6 +102,6 @@ def _train_all(recipes: dict[str, Config], seeds: list[int], out: Path, cache: P
             print(f"\n== {row}, seed {seed} ==")
             folder = out / re.sub(r"[^\w+=.-]|^\.", "_", row) / f"seed-{seed}"
             settings = recipe | shared | {"seed": seed, "output_dir": folder}
-            runs[row].append(run_training(*training_config(settings)))
+            runs[row].append(run_training(*training_config(settings), may_extend=False))
     shutil.rmtree(out / ".cache", ignore_errors=True)
     return runs

@@ -1,6 +1,7 @@
 """A whole training job: check, plan, cache, train, save, score the held-out cases, and report."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ..errors import InputError, naming_memory
 from ..hardware import Hardware, find_hardware, keep_freed_memory
 from ..labels.scheme import LabelScheme
 from ..model import weights
+from ..model.extension import extend
 from ..model.profile import Profile, measure
 from ..model.run import CROSS_VALIDATION, PREVIEW, RunFolder, model_config
 from ..planning import Plan
@@ -37,8 +39,11 @@ Pairs = list[tuple[Case, Case]]  # predictions with their references
 
 
 @naming_memory("training", "A smaller --batch_size or --patch_size, in a new run, needs less.")
-def run_training(config: Config, given: Config) -> Path:
-    """Takes what `training_config` returns, and returns the run's folder."""
+def run_training(config: Config, given: Config, may_extend: bool = True) -> Path:
+    """Takes what `training_config` returns, and returns the run's folder.
+
+    With `may_extend`, a budget larger than the run's own trains it on. Without, that is refused.
+    """
     require(config, "dataset_dir", "output_dir")
     distributed = config["distributed"]
     if distributed:
@@ -47,10 +52,10 @@ def run_training(config: Config, given: Config) -> Path:
     with ranks.process_group(hardware) if distributed else nullcontext():
         if distributed:
             given = given | {"processes": ranks.size()}
-        RunFolder(config["output_dir"]).check_settings(given, config)  # before the wait for the scans
+        RunFolder(config["output_dir"]).check_settings(given, config, may_extend)  # before the wait for the scans
         survey = _checked_cohort(config)
         folds = make_folds(survey, config["folds"]) if config["folds"] else []
-        _Training(config, given, survey, hardware).complete(folds)
+        _Training(config, given, survey, hardware, may_extend).complete(folds)
     return Path(config["output_dir"])
 
 
@@ -70,6 +75,7 @@ class _Training:
     given: Config
     survey: Survey
     hardware: Hardware
+    may_extend: bool
 
     @property
     def run(self) -> RunFolder:
@@ -94,7 +100,7 @@ class _Training:
                 self._report()
 
     def _plan_if_new(self) -> Plan | None:
-        self.run.check_settings(self.given, self.config)
+        self.run.check_settings(self.given, self.config, self.may_extend)
         plan = None if self.run.begun else plan_training(self.config, self.survey, self.hardware)
         ranks.wait()
         return plan
@@ -102,9 +108,11 @@ class _Training:
     def _start_or_resume(self, plan: Plan | None) -> None:
         if ranks.rank() > 0:
             return
-        self.run.check_settings(self.given, self.config)  # another command may have held the folder until now
+        self.run.check_settings(self.given, self.config, self.may_extend)  # another command may have come first
         if plan is None or self.run.begun:
             self.run.check_cases(self.survey)
+            if budget := self.run.larger_budget(self.config):
+                extend(self.run, budget, self.config)
             _set_aside_damaged_model(self.run)
         else:
             print(describe_plan(plan, str(self.hardware)), flush=True)
@@ -118,7 +126,7 @@ class _Training:
         trainer = components["train::trainer"]
         if ranks.rank() == 0 and not (self.run.checkpoint.exists() and self.run.profile.exists()):
             _profile(components, self.survey).write(self.run.profile)  # now, so that nothing delays the saving
-        with keep_freed_memory():
+        with keep_freed_memory(), _saving_if_stopped(trainer, self.run):
             trainer.run()
         if not weights.is_finite(trainer.network):
             cases = ", ".join(trainer.outcome.cases)
@@ -185,6 +193,19 @@ def _set_aside_damaged_model(run: RunFolder) -> None:
         print(f"{run.model} is damaged, and will be restored from the checkpoint. The damaged file is now {kept}")
 
 
+@contextmanager
+def _saving_if_stopped(trainer: MethodTrainer, run: RunFolder) -> Iterator[None]:
+    """After Ctrl-C the latest weights can predict. Training still resumes from the checkpoint, and so stays exact."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        step = trainer.schedule.iteration
+        if ranks.rank() == 0 and step and weights.is_finite(trainer.network):
+            weights.save(weights.plain_weights(trainer.network), run.unfinished)
+            print(f"\nStopped after step {step}. {run.path} can predict with these weights, marked as unfinished.")
+        raise
+
+
 def _save_model(trainer: MethodTrainer, run: RunFolder) -> None:
     """models/model.pt is written last, as it marks the run as finished."""
     schedule = trainer.schedule
@@ -197,6 +218,7 @@ def _save_model(trainer: MethodTrainer, run: RunFolder) -> None:
         print(f"The validation cases chose the weights of step {best.step}. The last are kept in {run.last}")
         final = best.weights
     weights.save(final, run.model)
+    run.unfinished.unlink(missing_ok=True)
     print(f"Trained for {schedule.iteration} steps in {schedule.seconds / 60:.1f} minutes: {run.model}")
 
 

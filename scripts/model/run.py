@@ -37,8 +37,9 @@ from .migrations import FORMAT, check_format, current_settings
 
 CROSS_VALIDATION = "cross-validation"
 PREVIEW = "preview"
+EARLIER = "earlier"  # the models from before the run was extended
 _OURS = (
-    *("configs", "models", "logs", "cache", "test", "validation", "folds", CROSS_VALIDATION, PREVIEW),
+    *("configs", "models", "logs", "cache", "test", "validation", "folds", CROSS_VALIDATION, PREVIEW, EARLIER),
     *("checkpoint.pt", "datalist.json", "report.html"),
 )
 _CACHED = re.compile(r"[0-9a-f]{32}(\.[a-z]+)*\.npy")  # how `pipeline.cache` names its files
@@ -52,6 +53,7 @@ class RunFolder:
         self.record_file = path / RUN_RECORD
         self.datalist = path / "datalist.json"
         self.train_config = path / "configs" / "train.yaml"
+        self.plan = path / "configs" / "plan.yaml"
         self.checkpoint = path / "checkpoint.pt"
         self.cache = path / "cache"
         self.model = path / "models" / "model.pt"
@@ -61,13 +63,18 @@ class RunFolder:
         self.report = path / "report.html"
 
     @property
+    def was_stopped(self) -> bool:
+        """Whether Ctrl-C has left weights that can predict, and training has not finished since."""
+        return self.unfinished.exists() and not self.model.exists()
+
+    @property
     def weights(self) -> Path:
         """The file to predict with: the model, or the latest weights of a run that was stopped."""
-        return self.unfinished if self.unfinished.exists() and not self.model.exists() else self.model
+        return self.unfinished if self.was_stopped else self.model
 
     def model_name(self) -> str:
         """How tables name the model: by its folder, and by a digest that tells one training from another."""
-        state = ", unfinished" if self.weights == self.unfinished else ""
+        state = ", unfinished" if self.was_stopped else ""
         return f"{self.path.resolve().name} ({digest(self.weights)[:8]}{state})"
 
     def fold(self, number: int, count: int) -> Path:
@@ -111,21 +118,28 @@ class RunFolder:
         """Whether the folder holds any training that a fresh start would lose."""
         return self.record_file.exists() and (self.checkpoint.exists() or self.model.exists())
 
-    def check_settings(self, given: Config, config: Config) -> None:
+    def check_settings(self, given: Config, config: Config, may_extend: bool = False) -> None:
         """Refuse a folder with other people's files, or with a run that was begun with other settings.
 
-        `given` is how `config` differs from the defaults.
+        `given` is how `config` differs from the defaults. With `may_extend`, a larger budget is no other setting.
         """
         if self.record_file.exists():
             before = current_settings(self.record(), given)
             if self.begun:
+                larger = self.larger_budget(config) if may_extend else None
                 self._refuse(
                     f"{name} was {before.get(name, 'not given')}, but is now {given.get(name, 'not given')}"
                     for name in before | given
+                    if name != larger
                     if before.get(name, ...) != given.get(name, ...) and not self._has_same_value(name, config)
                 )
         elif self.path.is_file() or any((self.path / name).exists() for name in _OURS):
             raise InputError(f"{self.path}: is not a run, and has files that one would overwrite. Choose a new folder.")
+
+    def larger_budget(self, config: Config) -> str | None:
+        """The budget's name, if `config` has more of it than the run was begun with."""
+        saved = stored_config(self.train_config)
+        return next((name for name in ("minutes", "iterations") if 0 < (saved[name] or 0) < (config[name] or 0)), None)
 
     def _has_same_value(self, name: str, config: Config) -> bool:
         """A repeated command has, even if the default that it was measured against has changed since."""
@@ -171,6 +185,7 @@ class RunFolder:
             "cases": _contents(survey),
             "trained_on": sorted(trained_identities(survey)),
             "seen_before": sorted(RunFolder(config["init"]).seen_scans()) if config["init"] else [],
+            "started_from": config["init"] and digest(RunFolder(config["init"]).model),
         }
         write_json(self.record_file, record)
         write_json(self.datalist, survey.cohort.datalist())
@@ -181,7 +196,7 @@ class RunFolder:
         inference["preprocessor"] = config["preprocessing"]
         write_yaml(self.path / "configs" / "inference.yaml", inference | _helpers(inference, config))
         entries = (f"# {plan.reasons[name]}\n{_entry(name, value)}" for name, value in plan.values.items())
-        write_text(self.path / "configs" / "plan.yaml", "\n".join(entries))
+        write_text(self.plan, "\n".join(entries))
 
     def saved_config(self, config: Config) -> Config:
         """The config that the run began with, with the housekeeping of `config` and any setting newer than the run.
@@ -227,7 +242,7 @@ def model_config(overrides: Config) -> Config:
     run = RunFolder(root)
     if run.record_file.exists():
         run.record()
-        if not run.model.exists():
+        if not run.weights.exists():
             raise InputError(f"{root}: this run has not finished. Repeat its training command to resume it.")
     elif not run.model.exists():
         raise InputError(f"{root}: has no models/model.pt. Give a run or an exported bundle as the model.")

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.stats import gaussian_kde
 
 from ..labels.colours import Colour
+from ..scoring.agreement import Agreement
 from .pictures import Overlay, Panel
 
 Series = tuple[np.ndarray, np.ndarray]  # steps and values
@@ -39,6 +40,20 @@ def curves(lines: Mapping[str, Series]) -> Figure:
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     if len(lines) > 1:
         axes.legend(frameon=False, fontsize=8)
+    return figure
+
+
+def bland_altman(agreement: Agreement, unit: str) -> Figure:
+    figure = _chart(f"mean of the two ({unit})")
+    (axes,) = figure.axes
+    axes.set_ylabel(f"predicted - label ({unit})")
+    axes.axhline(0, color="0.8", linewidth=0.8)
+    axes.axhline(agreement.bias, color="black", linewidth=1)
+    for limit in agreement.limits or ():
+        axes.axhline(limit, color="black", linewidth=1, linestyle="--")
+    axes.plot((agreement.predicted + agreement.reference) / 2, agreement.differences, "o", markersize=4, alpha=0.8)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.set_position((0.23, 0.22, 0.73, 0.74))
     return figure
 
 

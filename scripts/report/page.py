@@ -1,6 +1,7 @@
 """Gather what a run's folder holds, finished or not, and fill in the page."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +17,29 @@ from ..errors import InputError
 from ..files import read_csv, write_text
 from ..labels.colours import Colour, class_colours
 from ..model.run import CROSS_VALIDATION, PREVIEW, RunFolder
+from ..scoring.agreement import Agreement
 from ..scoring.removed import describe_removed
 from ..scoring.statistics import case_dice
 from . import figures
+from .methods import methods_paragraph
 from .pictures import Overlay
+from .rounds import describe_rounds
 from .verdict import by_reference, judge, score_rows
 
 _CURVES = {
     "Loss. It jumps when self-training begins, which adds a second term.": ["loss"],
+    "Dice on the validation scans, at the plan's spacing.": ["validation_dice"],
+}
+_INNER_CURVES = {
     "The teachers' disagreement, and the threshold above which a sample is hard.": ["disagreement", "threshold"],
     "The share of hard samples, which get the looser of the two pseudo-label rules.": ["hard_share"],
-    "Dice on the validation scans, at the plan's spacing.": ["validation_dice"],
 }
 
 
 def write_report(run: RunFolder, cohort: Cohort) -> Path:
     record = run.record()
-    plan = read_yaml(run.path / "configs" / "plan.yaml")
-    lines = (run.path / "configs" / "plan.yaml").read_text(encoding="utf-8").splitlines()
+    plan = read_yaml(run.plan)
+    lines = run.plan.read_text(encoding="utf-8").splitlines()
     reasons = [line.removeprefix("# ") for line in lines if line.startswith("# ")]
     names = {value: name for name, value in plan["classes"].items()}
     by_value = class_colours(names)
@@ -41,13 +47,17 @@ def write_report(run: RunFolder, cohort: Cohort) -> Path:
     snapshots = {f.stem.removeprefix("batch-"): dict(np.load(f)) for f in sorted(run.path.glob("logs/batch-*.npz"))}
     paths = {kind: snapshot for kind, snapshot in snapshots.items() if kind != "pretraining"}
     kind = max(snapshots, key=lambda kind: np.count_nonzero(np.diff(snapshots[kind]["real"])), default=None)
+    trained = run.cohort()
+    events = _events(run.path / "logs")
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
     page = environment.get_template("report.html").render(
         name=run.path.name,
         record=record,
-        verdict=judge(run, record),
+        verdict=judge(run, record, subjects=len({case.person for case in trained.labeled})),
+        rounds=list(describe_rounds(run, record)),
+        methods=run.model.exists() and methods_paragraph(run, record, trained),
         cohort=record.get("cohort") or [["", "scans"], *([use, len(c)] for use, c in record["cases"].items() if c)],
         plan=zip(plan.items(), reasons, strict=False),
         names={str(value): name for value, name in names.items()},
@@ -59,7 +69,8 @@ def write_report(run: RunFolder, cohort: Cohort) -> Path:
         ],
         removed=list(describe_removed(_confidence_rows(run, record), plan["classes"])),
         overlays=list(_overlays(run, cohort, record, colours)),
-        curves=list(_curves(run.path / "logs")),
+        curves=list(_curves(events, _CURVES)),
+        inner_curves=list(_curves(events, _INNER_CURVES)),
         batch=kind and (kind, snapshots[kind]["step"], figures.data_url(figures.batch(snapshots[kind], colours))),
         densities=len(paths) == 2 and figures.data_url(figures.densities(paths)),
     )
@@ -76,7 +87,17 @@ def _scores(title: str, summary: dict[str, Any], rows: list[dict[str, str]]) -> 
         for side in ("predicted", "reference"):
             volumes = [float(row[side]) for row in rows if row["class"] == value and row[side]]
             entry[side] = np.mean(volumes) if volumes else ""
-    return {"title": title, "summary": summary, "rows": sorted(rows, key=lambda row: float(row["dice"])), "unit": unit}
+    worst_first = sorted(rows, key=lambda row: float(row["dice"]))
+    agreements = list(_agreements(summary["classes"], rows, unit))
+    return {"title": title, "summary": summary, "rows": worst_first, "unit": unit, "agreements": agreements}
+
+
+def _agreements(values: Iterable[str], rows: list[dict[str, str]], unit: str) -> Iterator[tuple[str, Agreement, str]]:
+    """Each class's value, agreement and plot. The oldest runs stored no volumes, and have none."""
+    for value in values:
+        if own := [row for row in rows if row["class"] == value and row["predicted"]]:
+            agreement = Agreement.of(own, unit)
+            yield value, agreement, figures.data_url(figures.bland_altman(agreement, unit))
 
 
 def _prediction_folders(run: RunFolder, use: str, record: Mapping[str, Any]) -> list[Path]:
@@ -128,11 +149,15 @@ def _picture(case: Case | None, folders: list[Path], colours: dict[int, Colour])
         return {"problem": str(error)}
 
 
-def _curves(logs: Path) -> Iterator[tuple[str, str]]:
-    if not logs.is_dir():
+def _events(logs: Path) -> EventAccumulator | None:
+    logging.getLogger("tensorboard").setLevel(logging.ERROR)  # it takes a resumed run for a restart of TensorFlow
+    return EventAccumulator(str(logs), size_guidance={"scalars": 0}).Reload() if logs.is_dir() else None
+
+
+def _curves(events: EventAccumulator | None, captions: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
+    if events is None:
         return
-    events = EventAccumulator(str(logs), size_guidance={"scalars": 0}).Reload()
-    for caption, tags in _CURVES.items():
+    for caption, tags in captions.items():
         lines = {tag: events.Scalars(tag) for tag in tags if tag in events.Tags()["scalars"]}
         series = {t: (np.array([e.step for e in line]), np.array([e.value for e in line])) for t, line in lines.items()}
         if series:

@@ -13,6 +13,7 @@ from ..model.run import CROSS_VALIDATION, RunFolder
 from ..scoring.statistics import case_dice, mean_interval
 
 FEW = 10  # scans, below which a mean score is only a rough idea
+USUAL_FOLDS = 3  # each costs a whole training
 CROPPED = (
     "Each scan was first cropped to the box around its true label, as the published protocol does. "
     "That tells the model where to look, so these scores are higher than those on new, whole scans will be."
@@ -65,7 +66,8 @@ def caveats(run: RunFolder, source: str) -> list[str]:
     return [*([CROPPED] if crops_by_label(run) else []), *([_DRAFT_BIAS] if source == CORRECTED else [])]
 
 
-def judge(run: RunFolder, record: Mapping[str, Any]) -> Verdict:
+def judge(run: RunFolder, record: Mapping[str, Any], subjects: int) -> Verdict:
+    """`subjects` is the number of people with a training label."""
     if not run.model.exists():
         return Verdict(
             "Training has not finished, so accuracy has not been measured.",
@@ -85,12 +87,24 @@ def judge(run: RunFolder, record: Mapping[str, Any]) -> Verdict:
         headlines.append("Accuracy has not been measured. Check each segmentation before you use it.")
         unmeasured.append(
             "Accuracy: every labelled scan was trained on, and a score on those would mean nothing. "
-            "To estimate it, repeat the training command with --folds K, for K from 2 to the number of labelled scans."
+            + _how_to_estimate(subjects)
         )
+    for use, summary in run.summaries().items():
+        if values := summary.get("values_not_scored"):
+            unmeasured.append(f"The values {values} in the {use} labels, which are not among the model's classes.")
+        if cases := summary.get("references_from_a_model"):
+            unmeasured.append(f"{len(cases)} {use} scans whose label is a model's unedited output.")
     if record.get("iterations") != record.get("pretrain_iterations"):
-        unmeasured.append("Whether the unlabelled scans helped. dcpseg compare answers that.")
+        advice = " dcpseg compare answers that." if scores or subjects > 1 else ""
+        unmeasured.append(f"Whether the unlabelled scans helped.{advice}")
     unmeasured.append("Scans from other scanners, protocols or kinds of patient than these.")
     return Verdict(headlines[0], measured, unmeasured)
+
+
+def _how_to_estimate(subjects: int) -> str:
+    if subjects < 2:
+        return "An estimate needs the labels of two people or more. dcpseg suggest drafts the next ones for you."
+    return f"To estimate it, repeat the training command with --folds {min(subjects, USUAL_FOLDS)}."
 
 
 def _qualifications(
