@@ -94,7 +94,7 @@ def test_training_on_a_full_disk_says_so_and_goes_on_later(cohort, tmp_path, com
     assert weights(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["a.nii", "a.nrrd"])
+@pytest.mark.parametrize("name", ["a.nii", "a.nrrd", "a.mha", "a.mhd"])
 def test_predicting_onto_a_full_disk_says_so_and_leaves_no_part(stored, tmp_path, command, capsys, name):
     arguments = ["predict", stored, save(tmp_path / name, scan(0)[0]), "--out", tmp_path / "out"]
     with pytest.raises(SystemExit, match="the disk has no room"), room_for(200):

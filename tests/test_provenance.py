@@ -16,6 +16,7 @@ from scipy import ndimage
 from dcpseg.scripts import api
 from dcpseg.scripts.cohort.cases import Case
 from dcpseg.scripts.cohort.outputs import OutputFolder
+from dcpseg.scripts.cohort.provenance import PREDICTION_RECORD, Written
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import read_csv
 from dcpseg.scripts.io.volume import Volume
@@ -166,3 +167,10 @@ def test_evaluate_replaces_only_its_own_files(data, tmp_path, name, text):
     with pytest.raises(InputError, match=f"{name}: already exists"):
         api.evaluate(data / "labels", data, tmp_path / "out")
     assert (tmp_path / "out" / name).read_text() == text
+
+
+@pytest.mark.parametrize("remnant", ["name", "ab12 cd34", 'ab12 cd34 {"liv'])
+def test_half_a_line_in_the_record_harms_no_later_file(tmp_path, remnant):
+    (tmp_path / PREDICTION_RECORD).write_text(remnant)
+    file = OutputFolder(tmp_path, ()).write(Path("a.txt"), lambda path: path.write_text("ours"))
+    assert Written.into([tmp_path]).holds(file)

@@ -89,12 +89,17 @@ class OutputFolder:
             moves[main] = name  # a detached header goes last, after its data
             for destination in moves.values():
                 self.check_free(destination)
-            with FileLock(self.path / f"{PREDICTION_RECORD}.lock"), (self.path / PREDICTION_RECORD).open("a") as record:
-                record.writelines(record_line(file, fingerprint, self.classes) for file in moves)
-                record.write(name_line(name) if fingerprint else "")
+            lines = [record_line(file, fingerprint, self.classes) for file in moves]
+            self._record("".join(lines) + (name_line(name) if fingerprint else ""))
             for file, destination in moves.items():
                 self._taken.add(os.path.realpath(file.replace(self.path / destination)))
         return target
+
+    def _record(self, lines: str) -> None:
+        with FileLock(self.path / f"{PREDICTION_RECORD}.lock"), (self.path / PREDICTION_RECORD).open("a+b") as record:
+            record.seek(max(record.tell() - 1, 0))
+            is_cut = record.read(1) not in (b"", b"\n")  # by a full disk
+            record.write(b"\n" * is_cut + lines.encode())
 
     def update_table(self, name: Path, rows: list[dict[str, Any]], key: str) -> None:
         """Write `rows`, keeping the earlier ones that have another `key`. Several processes may do so at once."""

@@ -8,6 +8,7 @@ the digest of a file's bytes and, for a label map, its fingerprint and the model
 import json
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -60,11 +61,12 @@ class Written:
             text = record.read_text() if record.is_file() else ""
             for line in text.split("\n")[:-1]:  # another process may be in the middle of the last
                 first, *rest = line.split(" ", 2)
-                if first == "name":
-                    written.stems.add(record.parent / os.fsdecode(unquote_to_bytes(rest[0])))
-                else:
-                    written.files[first] = json.loads(rest[1]) if rest else {}
-                    written.fingerprints.update(rest[:1])
+                with suppress(IndexError, ValueError):  # a full disk can leave half a line
+                    if first == "name":
+                        written.stems.add(record.parent / os.fsdecode(unquote_to_bytes(rest[0])))
+                    else:
+                        written.files[first] = json.loads(rest[1]) if rest else {}
+                        written.fingerprints.update(rest[:1])
         return written
 
     @classmethod

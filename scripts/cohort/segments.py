@@ -58,7 +58,7 @@ def match_segments(cases: Sequence[Case], known: Mapping[str, int], chosen: bool
         given = {}
     spellings |= {words(name): name for name in known}
     files = [_File(case, {words(name): value for value, name in names.items()}) for case, names in stored.items()]
-    private = _private_names(stored, cases) - given.keys()
+    private = private_names(stored, cases) - given.keys()
     table = SegmentTable()
     if private:
         table.notes.append(f"{len(private)} segment names are those of files or patients, and are not used.")
@@ -79,7 +79,7 @@ def _without(files: Sequence[_File], names: set[str]) -> list[_File]:
     return [_File(file.case, {n: value for n, value in file.segments.items() if n not in names}) for file in files]
 
 
-def _private_names(stored: Mapping[Case, Mapping[int, str]], cases: Sequence[Case]) -> set[str]:
+def private_names(stored: Mapping[Case, Mapping[int, str]], cases: Sequence[Case]) -> set[str]:
     """The names that tell a file or a patient, and no structure. Slicer names an imported segment after its file."""
     if not any(stored.values()):
         return set()

@@ -15,8 +15,8 @@ _NEEDED = (_WEIGHTS, "models/cohort.json", "configs/inference.yaml")
 
 def unpacked(archive: Path) -> Path:
     """A folder with the files that prediction needs. It is removed when the process ends."""
-    folder = Path(tempfile.mkdtemp(prefix=f"{archive.stem}-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    folder = Path(tempfile.mkdtemp(), archive.stem.strip(".") or "model")  # tables name a model by its folder
+    atexit.register(shutil.rmtree, folder.parent, ignore_errors=True)
     try:
         with zipfile.ZipFile(archive) as content:
             names = content.namelist()
@@ -24,7 +24,7 @@ def unpacked(archive: Path) -> Path:
             if len(roots) != 1 or roots[0] + _NEEDED[-1] not in names:
                 raise InputError(f"{archive}: does not hold one bundle. Give the zip that `dcpseg export` wrote.")
             for name in (name for name in _NEEDED if roots[0] + name in names):
-                (folder / name).parent.mkdir(exist_ok=True)
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 with content.open(roots[0] + name) as source, (folder / name).open("wb") as target:
                     shutil.copyfileobj(source, target)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ..cohort.cases import Cohort
 from ..cohort.naming import words
-from ..cohort.segments import _private_names, has_name
+from ..cohort.segments import has_name, private_names
 
 Classes = Mapping[str, int]  # label values by name
 
@@ -23,7 +23,7 @@ def without_private_names(classes: Classes, cohort: Cohort) -> dict[str, int]:
     """`classes`, with a number in place of each name that tells one of the cohort's files or patients."""
     cases = [case for group in cohort.groups().values() for case in group]
     names = {value: name for name, value in classes.items() if has_name(name)}
-    private = _private_names({case: names for case in cases if case.label}, cases)
+    private = private_names({case: names for case in cases if case.label}, cases)
     return {f"class {value}" if words(name) in private else name: value for name, value in classes.items()}
 
 

@@ -1,5 +1,6 @@
 """A label map as a DICOM SEG or an RTSTRUCT, in the study of the series that it was predicted from."""
 
+import io
 import warnings
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -60,7 +61,7 @@ def write_seg(path: Path, label: np.ndarray, like: Volume, segments: Segments) -
         device_serial_number="0",
         **_identity(),
     )
-    result.save_as(path, enforce_file_format=True)
+    _save(result, path)
 
 
 def _share_geometry(source: Dataset, measures: Sequence[Dataset], orientation: Sequence[Dataset]) -> None:
@@ -125,7 +126,7 @@ def write_rtstruct(path: Path, label: np.ndarray, like: Volume, segments: Segmen
         )
     )
     _add_regions(result, segments, contours)
-    result.save_as(path, enforce_file_format=True)
+    _save(result, path)
 
 
 def _add_regions(result: Dataset, segments: Segments, contours: dict[int, list[Dataset]]) -> None:
@@ -161,6 +162,12 @@ def _reference(source: Dataset, index: int | None = None) -> Dataset:
     if index is not None and "NumberOfFrames" in source:
         item.ReferencedFrameNumber = index + 1
     return item
+
+
+def _save(result: Dataset, path: Path) -> None:
+    content = io.BytesIO()  # pydicom would hide that a disk is full behind the tag that it was writing
+    result.save_as(content, enforce_file_format=True)
+    path.write_bytes(content.getvalue())
 
 
 def _identity() -> dict:

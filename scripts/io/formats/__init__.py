@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...errors import InputError
+from ...errors import InputError, naming_memory
 from ..dicom import sniff
 from ..volume import Volume
 
@@ -69,7 +69,8 @@ def _module(path: Path) -> ModuleType:
 def reading(path: Path) -> Iterator[None]:
     """Turn any failure into a message that names the file."""
     try:
-        yield
+        with naming_memory(f"reading {path}"):
+            yield
     except InputError:
         raise
     except Exception as error:  # each library has its own ways to fail on a damaged file

@@ -1,5 +1,6 @@
 """HDF5 as the papers use it: arrays named `image` and `label`, and no geometry."""
 
+import io
 from pathlib import Path
 
 import h5py
@@ -32,7 +33,9 @@ def read(path: Path, key: str) -> Volume:
 
 
 def write(path: Path, label: np.ndarray, like: Volume) -> None:
-    with h5py.File(path, "w") as file:
+    content = io.BytesIO()  # on a full disk, h5py can end the process
+    with h5py.File(content, "w") as file:
         stored = file.create_dataset("label", data=label, compression="gzip", compression_opts=1)
         if like.mark:
             stored.attrs[MARK] = like.mark
+    path.write_bytes(content.getvalue())

@@ -1,5 +1,6 @@
 """MetaImage, through SimpleITK."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -62,4 +63,8 @@ def write(path: Path, label: np.ndarray, like: Volume) -> None:
     if like.mark:
         image.SetMetaData(MARK, like.mark)
     with _name_for_itk(path) as name:
-        sitk.WriteImage(image, name, useCompression=True)
+        try:
+            sitk.WriteImage(image, name, useCompression=True)
+            sitk.ReadImage(name)  # on a full disk, ITK may leave a short file and say nothing
+        except RuntimeError as error:
+            raise OSError(errno.ENOSPC, "the file could not be written whole", str(path)) from error
