@@ -76,6 +76,7 @@ def evaluate(
     With no `predictions_dir`, the scans in `dataset_dir` are first predicted, as by `predict`.
     """
     from .jobs.reading import score_files
+    from .scoring.trained_on import describe_trained_on
 
     settings = _given(settings, predictions_dir=predictions_dir, labels_dir=labels_dir, output_dir=output_dir)
     overrides = with_files(settings)
@@ -90,7 +91,10 @@ def evaluate(
     else:
         config = override(own, overrides)
     require(config, "predictions_dir", "labels_dir", "output_dir")
-    return score_files(config)
+    summary = score_files(config)
+    for warning in describe_trained_on(config["predictions_dir"], config["output_dir"]):
+        print(warning)
+    return summary
 
 
 def measure(

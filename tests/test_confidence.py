@@ -110,7 +110,10 @@ def test_the_command_takes_several_models(model, cohort, tmp_path, command):
     with pytest.raises(SystemExit, match="has no models/model"):
         command("predict", model, tmp_path, cohort, "--out", tmp_path / "out")
     command("predict", f"{model},{model}", cohort, tmp_path / "again")
-    assert table(tmp_path / "again") == table(tmp_path / "out")
+    again, first = table(tmp_path / "again"), table(tmp_path / "out")
+    assert all(" + run (" in row.pop("model") for row in again.values())
+    assert all(" + a,b (" in row.pop("model") for row in first.values())
+    assert again == first
     for arguments in ([model, "--out", tmp_path / "out"], [model, twin, cohort.parent], [model, cohort, "--out"]):
         with pytest.raises(SystemExit, match="expected dcpseg predict"):
             command("predict", *arguments)

@@ -176,3 +176,10 @@ def test_auto3dseg_keeps_a_named_subject_on_one_side_and_refuses_labels_past_8_b
     save(tmp_path / f"{names[2]}_seg.nii", scan(0)[1].astype(np.uint16) * 150)
     with pytest.raises(InputError, match="cannot give the value 300"):
         algorithm.export_to_disk(str(tmp_path), "fold", fold=0)
+
+
+def test_evaluate_says_when_it_scores_training_scans(stored, cohort, tmp_path, capsys):
+    for scans, name in ((cohort, "held-out"), (cohort.parent / "images", "all")):
+        predict(stored, scans, tmp_path / name)
+        dcpseg.evaluate(tmp_path / name, cohort, tmp_path / f"{name}-scores")
+        assert ("trained on the labels of 3 of these 5 scans" in capsys.readouterr().out) == (name == "all")

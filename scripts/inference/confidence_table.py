@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from ..cohort.cases import Case
+from ..cohort.survey import array_digest, view
 from ..model.run import RunFolder
 from ..scoring.removed import amount, removed_column
+from ..scoring.trained_on import TRAINED_ON
 from .segment import Segmentation, Segmenter
 
 NOTABLE_LOSS = 0.05  # of what is kept of a class: a removal this large may be a finding, and is more than specks
@@ -15,18 +17,39 @@ def model_name(segmenter: Segmenter) -> str:
     return " + ".join(RunFolder(Path(model.folder)).model_name() for model in segmenter.models)
 
 
-def confidence_row(segmenter: Segmenter, case: Case, result: Segmentation) -> dict[str, Any]:
+def doubts(segmenter: Segmenter, result: Segmentation) -> tuple[float, list[str]]:
+    """The confidence, and every flag."""
     confidence, flags, _ = segmenter.judge(result)
+    for name, voxels, lost in zip(segmenter.classes, result.voxels.tolist(), result.removed.tolist(), strict=True):
+        if lost > NOTABLE_LOSS * voxels:
+            ml = result.prepared.scan.millilitres(lost)
+            flags.append(f"{amount(lost, 'voxels') if ml is None else amount(ml, 'ml')} of {name} removed")
     if any(RunFolder(Path(model.folder)).was_stopped for model in segmenter.models):
         flags.append("by an unfinished model")
+    return round(confidence, 5), flags
+
+
+def confidence_row(segmenter: Segmenter, case: Case, result: Segmentation) -> dict[str, Any]:
+    confidence, flags = doubts(segmenter, result)
     scan = result.prepared.scan
-    kept = {}
-    removed = {}
+    kept: dict[str, float | None] = {}
+    removed: dict[str, float | None] = {}
     for name, voxels, lost in zip(segmenter.classes, result.voxels.tolist(), result.removed.tolist(), strict=True):
-        lost_ml = scan.millilitres(lost)
         kept |= {f"{name} (ml)": scan.millilitres(voxels), f"{name} (voxels)": voxels}
-        removed |= {removed_column(name, "ml"): lost_ml, removed_column(name, "voxels"): lost}
-        if lost > NOTABLE_LOSS * voxels:
-            flags.append(f"{amount(lost, 'voxels') if lost_ml is None else amount(lost_ml, 'ml')} of {name} removed")
-    row = {"case": case.name, "file": case.output.as_posix(), "confidence": round(confidence, 5)}
-    return row | {"flags": "; ".join(flags)} | kept | removed
+        removed |= {removed_column(name, "ml"): scan.millilitres(lost), removed_column(name, "voxels"): lost}
+    row = {"case": case.name, "file": case.output.as_posix(), "confidence": confidence}
+    return row | {"flags": "; ".join(flags)} | kept | removed | {TRAINED_ON: _trained_on(segmenter, case)}
+
+
+def _trained_on(segmenter: Segmenter, case: Case) -> str:
+    """Whether any of the models learnt from this scan's label. An exported bundle keeps no record of that."""
+    answer = "no"
+    for model in segmenter.models:
+        run = RunFolder(Path(model.folder))
+        if not run.record_file.exists():
+            answer = ""
+            continue
+        image = view(case.read_image(), model.preprocessor.use_channels, model.preprocessor.geometry, case.image[0])
+        if array_digest(image.canonical().data) in run.scans("labeled"):
+            return "yes"
+    return answer

@@ -91,14 +91,17 @@ class RunFolder:
     def cohort(self) -> Cohort:
         return find_cohort(self.datalist)
 
+    def scans(self, use: str) -> set[str]:
+        """The digests of the run's "labeled" or "unlabeled" scans."""
+        return {content.split()[0] for _, content in self.record()["cases"][use]}
+
     def seen_scans(self) -> set[str]:
         """The scans and subjects that the model was trained on, in this run or in those it started from."""
         if not self.record_file.exists():
             return set()
         record = self.record()
-        own = (content.split()[0] for use in ("labeled", "unlabeled") for _, content in record["cases"][use])
         subjects = record["trained_on"] if "trained_on" in record else self._listed_subjects()
-        return {*own, *subjects, *record.get("seen_before", [])}
+        return {*self.scans("labeled"), *self.scans("unlabeled"), *subjects, *record.get("seen_before", [])}
 
     def _listed_subjects(self) -> list[str]:
         """For a run that recorded no subjects: those that its datalist gives or names."""

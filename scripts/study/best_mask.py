@@ -11,7 +11,7 @@ from ..cohort.cases import Case
 from ..cohort.outputs import OutputFolder
 from ..cohort.provenance import CORRECTED, PREDICTION
 from ..files import digest
-from ..inference.confidence_table import confidence_row, model_name
+from ..inference.confidence_table import doubts, model_name
 from ..inference.segment import Segmenter
 from ..io import formats
 from ..io.names import printable
@@ -127,13 +127,13 @@ class Measurer:
 
     def _predict(self, segmenter: Segmenter, case: Case, scan: Volume) -> tuple[np.ndarray, Measurement]:
         result = segmenter(replace(case, label=()))
-        row = confidence_row(segmenter, case, result)
+        confidence, flags = doubts(segmenter, result)
         return result.label, replace(
             _measure(case, scan, result.label, PREDICTION),
             removed=dict(zip(map(str, segmenter.classes.values()), result.removed.tolist(), strict=True)),
             model=self._model,
-            confidence=row["confidence"],
-            flags=[row["flags"]] if row["flags"] else [],
+            confidence=confidence,
+            flags=flags,
             inputs={"model": self._model_key},
         )
 
