@@ -13,10 +13,13 @@ uncertainty: false
 # The model's plan.
 classes: {anterior: 1, posterior: 2}
 one_piece: [0, 1, 2]
+sure_pieces: []
 channels: 1
 channel_suffixes: {}
 intensity: [robust]
 windows: [null]
+clip_intensity: true
+crop_blank: false
 geometry: world
 assumed_spacing: [1.0, 1.0, 1.0]
 spacing: [1.0, 1.0, 1.0]
@@ -24,7 +27,10 @@ spatial_dims: 3
 slice_axis: 0
 patch_size: [32, 48, 32]
 strides: [[2, 2, 2], [2, 2, 2], [2, 2, 2]]
+width: 16
 max_width: 128
+whole_scans: false
+mirror_axes: []
 window_stride: [4, 6, 4]
 use_channels: null
 merge_classes: false
@@ -46,6 +52,7 @@ network_def:
   in_channels: "@channels"
   out_channels: $@label_scheme.channels
   strides: "@strides"
+  width: "@width"
   max_width: "@max_width"
   head_dropout: 0.0
   head_gain: 4.0
@@ -66,20 +73,25 @@ preprocessor:
   crop_to_nonzero: "@crop_to_nonzero"
   crop_to_label: "@crop_to_label"
   trust_hdf5: "@trust_hdf5"
+  clip_intensity: "@clip_intensity"
+  crop_blank: "@crop_blank"
 
 inferer:
-  _target_: scripts.inference.sliding_windows.SlidingWindows
+  _target_: scripts.pipeline.sliding_windows.SlidingWindows
   labels: "@label_scheme"
   patch_size: "@patch_size"
   stride: "@window_stride"
   slice_axis: "@slice_axis"
   batch: "@window_batch"
   mode: "@blending"
+  network_strides: $@strides if @whole_scans else None
+  mirror_axes: $@mirror_axes if @whole_scans else []
 
 postprocessor:
   _target_: scripts.inference.model.Postprocessor
   labels: "@label_scheme"
   one_piece: $@label_scheme.indices(@one_piece if @keep_largest else [])
+  sure_pieces: $@label_scheme.indices(@sure_pieces if @keep_largest else [])
 
 model:
   _target_: scripts.inference.model.Model

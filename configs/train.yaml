@@ -21,6 +21,7 @@ pretrain_share: $@plan.pretrain_share
 pretrain_iterations: $@plan.pretrain_iterations
 classes: $@plan.classes
 one_piece: $@plan.one_piece
+sure_pieces: $@plan.sure_pieces
 channels: $@plan.channels
 channel_suffixes: $@plan.channel_suffixes
 intensity: $@plan.intensity
@@ -33,7 +34,9 @@ spatial_dims: $@plan.spatial_dims
 slice_axis: $@plan.slice_axis
 patch_size: $@plan.patch_size
 strides: $@plan.strides
+width: $@plan.width
 max_width: $@plan.max_width
+whole_scans: $@plan.whole_scans
 window_stride: $@plan.window_stride
 batch_size: $@plan.batch_size
 validations: $@plan.validations
@@ -52,6 +55,9 @@ sse_threshold: $@defaults.sse_threshold
 box_ratio: $@defaults.box_ratio
 small_box_ratio: $@defaults.small_box_ratio
 foreground_share: $@defaults.foreground_share
+freeze_norms: $@defaults.freeze_norms
+clip_intensity: $@defaults.clip_intensity
+crop_blank: $@defaults.crop_blank
 
 # Parts of the published protocols.
 use_channels: $@defaults.use_channels
@@ -84,7 +90,9 @@ network_def:
   in_channels: "@channels"
   out_channels: $@label_scheme.channels
   strides: "@strides"
+  width: "@width"
   max_width: "@max_width"
+  dropout: 0.2
   head_dropout: 0.0
   head_gain: 4.0
   background_logit: 3.0
@@ -105,6 +113,8 @@ preprocessing:
   crop_to_nonzero: "@crop_to_nonzero"
   crop_to_label: "@crop_to_label"
   trust_hdf5: "@trust_hdf5"
+  clip_intensity: "@clip_intensity"
+  crop_blank: "@crop_blank"
 
 # Crops and their augmentation.
 cropping:
@@ -116,10 +126,10 @@ cropping:
 reorient: {_target_: scripts.pipeline.augment.Reorient, mirror_axes: "@mirror_axes", turn_plane: "@turn_plane"}
 warp: {_target_: scripts.pipeline.augment.Warp, patch_size: "@patch_size", spacing: "@spacing", device: $@hardware.device}
 pseudo_warp: "@warp" # after the teachers have labelled the crops
-perturb: {_target_: scripts.pipeline.augment.Perturb, gamma: "@gamma"}
+perturb: {_target_: scripts.pipeline.augment.Perturb, strength: 1.3, gamma: "@gamma", intensity: "@intensity"}
 labeled_stream:
   _target_: scripts.pipeline.stream.Stream
-  sampler: {_target_: scripts.pipeline.sample.LabeledSampler, dataset: "@train::dataset", cropping: "@cropping"}
+  sampler: {_target_: scripts.pipeline.aligned.AlignedSampler, dataset: "@train::dataset", cropping: "@cropping"}
   reorient: "@reorient"
   warp: "@warp"
   device: $@hardware.device
@@ -134,6 +144,25 @@ unlabeled_stream:
   reorient: "@reorient"
   warp: null
   device: $@hardware.device
+bank_stream:
+  _target_: scripts.pipeline.stream.Stream
+  sampler: {_target_: scripts.pipeline.bank.Bank, dataset: "@train::unlabeled_dataset", cropping: "@cropping"}
+  reorient: "@reorient"
+  warp: "@pseudo_warp"
+  device: $@hardware.device
+
+# Whole scans during training.
+scan_inferer:
+  _target_: scripts.pipeline.sliding_windows.quick_inferer
+  labels: "@label_scheme"
+  patch_size: "@patch_size"
+  slice_axis: "@slice_axis"
+  network_strides: $@strides if @whole_scans else None
+mistakes:
+  _target_: scripts.method.mistakes.MistakeFinder
+  sampler: "@labeled_stream::sampler"
+  inferer: "@scan_inferer"
+  forward: $@hardware.forward
 
 # Both stages.
 schedule:
@@ -148,9 +177,11 @@ optimizer:
   network: $@method_def.students
   lr: "@learning_rate"
   weight_decay: 0.05
+  momentum: 0.9
+  max_norm: 1.0
   dtype: $@hardware.dtype
 mask: {_target_: scripts.method.masks.Box, ratio: "@box_ratio"}
-segmentation_loss: {_target_: scripts.method.loss.DiceCrossEntropy, labels: "@label_scheme"}
+segmentation_loss: {_target_: scripts.method.loss.LogDiceCrossEntropy, labels: "@label_scheme"}
 
 # Pre-training.
 pretrain_mixer: {_target_: scripts.method.mixers.CopyPaste, mask: "@mask", both_ways: true}
@@ -173,6 +204,14 @@ labeler:
   threshold: "@sse_threshold"
   one_piece: $@label_scheme.indices(@one_piece)
 pseudo_labels:
+  _target_: scripts.method.whole_scans.LabelWholeScans
+  labeler: "@labeler"
+  stream: "@bank_stream"
+  labeled: "@labeled_stream::sampler"
+  inferer: "@scan_inferer"
+  one_piece: $@label_scheme.indices(@one_piece)
+  sure_pieces: $@label_scheme.indices(@sure_pieces)
+crop_labels: # the paper's way, for `pseudo_labels`
   _target_: scripts.method.pseudo_labels.LabelEachCrop
   labeler: "@labeler"
   unlabeled: "@unlabeled_stream"
@@ -183,7 +222,7 @@ mixer:
   first: {_target_: scripts.method.masks.Box, ratio: "@small_box_ratio"}
   second: "@mask"
 loss: {_target_: scripts.method.loss.MaskedLoss, segmentation: "@segmentation_loss", alpha: "@alpha"}
-rate: "@pretrain_rate"
+rate: {_target_: scripts.training.schedule.Cosine, peak: $0.6 * @learning_rate}
 
 # The method, which the trainer runs.
 method_def:
@@ -197,6 +236,7 @@ method_def:
   paths: "@paths"
   mixer: "@mixer"
   loss: "@loss"
+  mistakes: "@mistakes"
 
 train:
   preprocessing: "@preprocessing"
@@ -224,6 +264,8 @@ train:
       patch_size: "@patch_size"
       slice_axis: "@slice_axis"
       one_piece: $@label_scheme.indices(@one_piece if @keep_largest else [])
+      sure_pieces: $@label_scheme.indices(@sure_pieces if @keep_largest else [])
+      network_strides: $@strides if @whole_scans else None
     - _target_: scripts.training.checkpoints.Checkpointer
       path: $@plan.checkpoint_file
       seconds: "@checkpoint_seconds"
@@ -252,6 +294,7 @@ train:
     optimizer: "@optimizer"
     pretrain_rate: "@pretrain_rate"
     rate: "@rate"
+    freeze_norms: "@freeze_norms"
     train_handlers: "@train::handlers"
 
 run:

@@ -21,7 +21,8 @@ _MADV_HUGEPAGE = 14
 # Rough rates of self-training, in voxels of labelled crops a second.
 GPU_WORK = 8e7
 BFLOAT16_THREAD_WORK = 8e5
-FLOAT32_THREAD_WORK = 4e5
+FLOAT32_THREAD_WORK = 2e5
+AVX512_GAIN = 2  # in float32, over a processor with narrower vectors
 UNTIMED_CPU_WORK = 1.4e6  # that of two threads in bfloat16
 THREAD_SCALING = 0.8  # threads share the memory's bandwidth, so speed grows more slowly than their number
 USEFUL_THREADS = 16  # a small batch gives more of them too little to do
@@ -58,7 +59,9 @@ class Hardware:
             return GPU_WORK
         if not timed:
             return UNTIMED_CPU_WORK
-        per_thread = BFLOAT16_THREAD_WORK if self.dtype == torch.bfloat16 else FLOAT32_THREAD_WORK
+        per_thread = BFLOAT16_THREAD_WORK
+        if self.dtype != torch.bfloat16:
+            per_thread = FLOAT32_THREAD_WORK * (AVX512_GAIN if torch.cpu.get_capabilities().get("avx512_f") else 1)
         return per_thread * min(torch.get_num_threads(), USEFUL_THREADS) ** THREAD_SCALING
 
     def prepare(self, network: nn.Module, spatial_dims: int) -> nn.Module:

@@ -1,6 +1,8 @@
 # Mean Teacher: one stage, in which the student is drawn to a noisy teacher's probabilities.
 method: mean-teacher
 pretrain_share: 0
+rate: "@pretrain_rate"
+pseudo_labels: "@crop_labels"
 teachers::count: 1
 teachers::warm_up: true
 teachers::train_mode: true

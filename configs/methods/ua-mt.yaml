@@ -1,6 +1,8 @@
 # Uncertainty-aware Mean Teacher: the same, only where eight noisy predictions agree.
 method: ua-mt
 pretrain_share: 0
+rate: "@pretrain_rate"
+pseudo_labels: "@crop_labels"
 teachers::count: 1
 teachers::warm_up: true
 teachers::train_mode: true

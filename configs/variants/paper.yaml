@@ -8,12 +8,23 @@ optimizer:
   weight_decay: 0.0001
   fused: true
 pretrain_rate: {_target_: scripts.training.schedule.Stepped, peak: "@learning_rate"}
+rate: "@pretrain_rate"
+freeze_norms: 1
+segmentation_loss: {_target_: scripts.method.loss.DiceCrossEntropy, labels: "@label_scheme"}
+pseudo_labels: "@crop_labels"
+labeled_stream::sampler::_target_: scripts.pipeline.sample.LabeledSampler
+mistakes: null
 pretrain_mixer::both_ways: false
 teachers::train_mode: true
 perturb::strength: 0
 warp::probability: 0
 pseudo_warp: {_target_: scripts.pipeline.augment.Warp, patch_size: "@patch_size", spacing: native, probability: 0}
+width: 16
 max_width: 256
+network_def::dropout: 0.5
+clip_intensity: true
+crop_blank: false
+whole_scans: false
 foreground_share: 0
 one_piece: all
 blending: constant

@@ -4,7 +4,7 @@
 # The start of a `_target_`. The first match wins.
 targets:
   scripts.engine.trainer.DCPTrainer: scripts.training.trainer.MethodTrainer
-  scripts.inference.windows.Windows: scripts.inference.sliding_windows.SlidingWindows
+  scripts.inference.windows.Windows: scripts.pipeline.sliding_windows.SlidingWindows
   scripts.data.augment: scripts.pipeline.augment
   scripts.data.cache: scripts.pipeline.cache
   scripts.data.preprocess: scripts.pipeline.preprocess
@@ -26,7 +26,7 @@ expressions:
 # Arguments that a class now needs, and those that it no longer takes.
 added_arguments:
   scripts.inference.model.Postprocessor: {labels: "@label_scheme"}
-  scripts.inference.sliding_windows.SlidingWindows: {labels: "@label_scheme"}
+  scripts.pipeline.sliding_windows.SlidingWindows: {labels: "@label_scheme"}
   scripts.method.loss.DiceCrossEntropy: {labels: "@label_scheme"}
   scripts.method.teachers.Teachers: {labels: "@label_scheme"}
   scripts.pipeline.preprocess.Preprocessor: {labels: "@label_scheme"}
@@ -57,6 +57,8 @@ trainer_parts:
 # Ids that every stored config needs.
 new_ids:
   label_scheme: {_target_: scripts.labels.scheme.LabelScheme, classes: "@classes", merged: "@merge_classes"}
+  clip_intensity: true
+  crop_blank: false
 
 # Format 1 predicted with other objects. These are format 2's, which give the same label maps.
 format_1_inference:

@@ -53,7 +53,7 @@ METHOD = Section(
     "The method",
     [
         Setting("self_training", flag, True, "False trains on the labels alone, as `--method supervised` does."),
-        Setting("learning_rate", POSITIVE, 0.005, "The peak learning rate of each stage."),
+        Setting("learning_rate", POSITIVE, 0.008, "The peak learning rate. Self-training peaks at 0.6 of it."),
         Setting("alpha", number(0), 0.5, "The weight of the pseudo-labelled region in the loss."),
         Setting("ema_decay", SHARE, 0.99, "How much of itself a teacher keeps at each of its updates."),
         Setting(
@@ -65,6 +65,28 @@ METHOD = Section(
         Setting("box_ratio", _RATIO, "2/3", "The side of the second paste's box, as a share of the patch."),
         Setting("small_box_ratio", _RATIO, "1/3", "The side of the first paste's box."),
         Setting("foreground_share", SHARE, "2/3", "How often a crop is aimed at the foreground."),
+        Setting(
+            "freeze_norms",
+            SHARE,
+            0.1,
+            "The share of the budget after which batch norm keeps its statistics. 1 never freezes them.",
+        ),
+        Setting(
+            "clip_intensity",
+            flag,
+            False,
+            "Clip intensities at their limits. By default they go on rising slowly, so that a hot lesion stays hot.",
+            jobs=TRAIN + PREDICT,
+            inherited=True,
+        ),
+        Setting(
+            "crop_blank",
+            flag,
+            True,
+            "Leave out a scan's border where it holds only the scan's lowest value. It is predicted as background.",
+            jobs=TRAIN + PREDICT,
+            inherited=True,
+        ),
     ],
 )
 
@@ -88,7 +110,9 @@ PREDICTION = Section(
         ),
         Setting("uncertainty", flag, False, "Also write the [uncertainty map](trust.md#confidence).", jobs=PREDICT),
         Setting("other_models", list_of(path), [], "The rest of an ensemble, after `bundle_root`.", jobs=PREDICT),
-        Setting("keep_largest", flag, True, "Apply `one_piece` to predictions.", jobs=TRAIN + PREDICT),
+        Setting(
+            "keep_largest", flag, True, "Apply `one_piece` and `sure_pieces` to predictions.", jobs=TRAIN + PREDICT
+        ),
         Setting(
             "units", choice("mm", "voxels"), "mm", "The unit of HD95 and ASD: `mm` or `voxels`.", jobs=TRAIN + EVALUATE
         ),

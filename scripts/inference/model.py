@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..hardware import Hardware
-from ..labels.pieces import keep_largest
+from ..labels.pieces import PieceRule
 from ..labels.scheme import LabelScheme
 from ..model.profile import Profile
 from ..model.run import RunFolder
 from ..model.weights import load_weights
 from ..pipeline.preprocess import Prepared, Preprocessor
-from .sliding_windows import SlidingWindows
+from ..pipeline.sliding_windows import SlidingWindows
 
 SLAB_VALUES = 2**28  # class probabilities stitched at a time: 1 GB
 CHUNK_VALUES = 2**24  # class probabilities resampled at a time
@@ -28,13 +28,14 @@ Slab = tuple[int, int, int, Tensor]  # probabilities (class, *space) from plane 
 
 @dataclass
 class Postprocessor:
-    """Keeps the largest piece of the `one_piece` indices. `labels` turns the result into label values."""
+    """Applies the `PieceRule` of these class indices. `labels` turns the result into label values."""
 
     labels: LabelScheme
     one_piece: Sequence[int]
+    sure_pieces: Sequence[int] = ()
 
-    def __call__(self, indices: np.ndarray) -> np.ndarray:
-        return keep_largest(indices, self.one_piece) if self.one_piece else indices
+    def __call__(self, indices: np.ndarray, certainty: np.ndarray) -> np.ndarray:
+        return PieceRule(self.one_piece, self.sure_pieces)(indices, certainty)
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Model:
     def load(self) -> None:
         """Reads the folder. Until then MONAI can inspect the config, wherever its `bundle_root` points."""
         run = RunFolder(Path(self.folder))
-        load_weights(self.network, run.model)
+        load_weights(self.network, run.weights)
         spatial_dims = 3 if self.inferer.slice_axis is None else 2
         self.network = self.hardware.prepare(self.network, spatial_dims).eval()
         self.profile = Profile.read(run.profile)

@@ -14,6 +14,7 @@ from ..cohort.cases import Case
 from ..cohort.measure import count_faces
 from ..errors import InputError
 from ..io.volume import check_size
+from ..labels.pieces import FOREGROUND
 from ..model.classes import moved_classes
 from ..model.profile import Profile
 from ..pipeline.preprocess import Prepared
@@ -57,7 +58,7 @@ def decide(
         start = stop
 
     raw = indices.numpy()
-    final = postprocessor(raw)
+    final = postprocessor(raw, certainty.numpy())
     inside = labels.foreground(final)
     voxels = np.bincount(final[inside], minlength=labels.channels)[1:]
     overlap = np.bincount(final[inside], certainty.numpy()[inside], labels.channels)[1:]
@@ -104,7 +105,9 @@ class Segmenter:
             if moved := moved_classes(self.classes, model.preprocessor.labels.classes):
                 raise InputError(f"{first.folder} and {model.folder} make no ensemble: {moved[0]!r} has two values.")
         whole = set.intersection(*(set(model.postprocessor.one_piece) for model in models))
-        self.postprocessor = replace(first.postprocessor, one_piece=sorted(whole))
+        cleaned = set.intersection(*({*m.postprocessor.one_piece, *m.postprocessor.sure_pieces} for m in models))
+        sure_pieces = sorted(cleaned - whole - {FOREGROUND})
+        self.postprocessor = replace(first.postprocessor, one_piece=sorted(whole), sure_pieces=sure_pieces)
 
     def load(self) -> Self:
         for model in self.models:

@@ -21,7 +21,7 @@ from ..planning import Plan, make_plan
 from ..training import ranks
 
 # With all that they refer to, these ids decide the outcome of the first stage.
-_PRETRAINING = ("method_def", "optimizer", "schedule", "preprocessing", "pretrain_rate")
+_PRETRAINING = ("method_def", "optimizer", "schedule", "preprocessing", "pretrain_rate", "freeze_norms")
 _SELF_TRAINING = ("pseudo_labels", "paths", "mixer", "loss")  # the arguments of `method_def` that play no part in it
 
 

@@ -90,6 +90,11 @@ class LabelScheme:
         """The probability of each voxel's most likely index, and that index, as one channel each."""
         return probabilities.max(1, keepdim=True)  # on a CPU, many times faster than `argmax`
 
+    def label_map(self, probabilities: "Tensor") -> tuple[np.ndarray, np.ndarray]:
+        """For a batch of one, as arrays on the host: each voxel's most likely index, and its probability."""
+        certainty, indices = self.decide(probabilities)
+        return indices[0, 0].byte().cpu().numpy(), certainty[0, 0].cpu().numpy()
+
     def most_likely(self, probabilities: "Tensor") -> "Tensor":
         """From probabilities to one channel of indices."""
         return self.decide(probabilities)[1]

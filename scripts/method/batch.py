@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..pipeline.augment import Warp
+from ..pipeline.stream import Draw
 
 IGNORED, REAL, PSEUDO = range(3)
 
@@ -36,6 +37,11 @@ class Batch:
     def halves(self) -> tuple["Batch", "Batch"]:
         first, second = zip(*(tensor.chunk(2) for tensor in self.tensors()), strict=True)
         return Batch(*first), Batch(*second)
+
+
+def labeled_batch(draw: Draw) -> Batch:
+    assert draw.label is not None
+    return Batch.of(draw.image, draw.label, REAL)
 
 
 def join(first: Batch, second: Batch) -> Batch:

@@ -6,8 +6,9 @@ from torch import Tensor, nn
 
 from ..pipeline.stream import Stream
 from .base import Forward, Method, Outcome, Stateful, Step
-from .batch import REAL, Batch
+from .batch import Batch, labeled_batch
 from .loss import DiceCrossEntropy
+from .mistakes import MistakeFinder
 from .mixers import CopyPaste, Mixer
 from .paths import PATH_NAMES
 from .pseudo_labels import PseudoLabelSource
@@ -26,6 +27,7 @@ class DCP(Method):
         paths: picks path A or B for a self-training step.
         mixer: mixes the labelled and the pseudo-labelled crops.
         loss: the loss of self-training.
+        mistakes: finds where the student errs in the labelled scans, so that they are cropped there more often.
     """
 
     def __init__(
@@ -39,6 +41,7 @@ class DCP(Method):
         paths: Callable[[int], int],
         mixer: Mixer,
         loss: Callable[[Tensor, Batch, float], Tensor],
+        mistakes: MistakeFinder | None = None,
     ) -> None:
         super().__init__(network)
         self.labeled = labeled
@@ -50,11 +53,11 @@ class DCP(Method):
         self.paths = paths
         self.mixer = mixer
         self.loss = loss
+        self.mistakes = mistakes
 
     def step(self, step: Step, forward: Forward) -> Outcome:
         draw = self.labeled(step.rng)
-        assert draw.label is not None
-        labeled = Batch.of(draw.image, draw.label, REAL)
+        labeled = labeled_batch(draw)
 
         if step.pretraining:
             batch = self.pretrain_mixer(labeled, step.rng)
@@ -63,7 +66,7 @@ class DCP(Method):
             return Outcome(loss, logits, batch, draw.crops.names, "pretraining")
 
         path = self.paths(step.index)
-        pseudo = self.pseudo_labels(step, path, labeled, self.network)
+        pseudo = self.pseudo_labels(step, path, draw, self.network)
         batch = self.mixer(labeled, pseudo.batch, path, step.rng)
         logits = self._predict(batch, forward)
         loss = self.loss(logits, batch, step.progress)
@@ -75,13 +78,17 @@ class DCP(Method):
     def begin_self_training(self, step: Step) -> None:
         self.teachers.start_from(self.network)
         self.pseudo_labels.begin(step, self.network)
+        if self.mistakes:
+            self.mistakes.restart()
 
     def after_update(self, step: Step) -> None:
         if not step.pretraining:
             self.teachers.update(self.network, self.paths(step.index), step.index)
+        if self.mistakes:
+            self.mistakes(step, self.network)
 
     def shared_state(self) -> dict[str, Stateful]:
         return {"teachers": self.teachers}
 
     def process_state(self) -> dict[str, Stateful]:
-        return self.pseudo_labels.state()
+        return self.pseudo_labels.state() | (self.mistakes.state() if self.mistakes else {})

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from ..labels.pieces import keep_largest
+from ..pipeline.sliding_windows import SlidingWindows
 from .batch import Batch
 from .ensembles import Ensemble, Votes
 from .teachers import Teachers
@@ -64,7 +65,24 @@ class PseudoLabeler(nn.Module):
         self, images: Tensor, labeled: Batch, student: nn.Module, path: int, progress: float, rng: Generator
     ) -> tuple[Batch, dict[str, Tensor]]:
         """The pseudo-labelled crops, and figures to log."""
-        probabilities = self.teachers.predict(images)
+        batch, figures = self.vote(images, self.teachers.predict(images), labeled, student, path, progress, rng)
+        if self.one_piece and batch.soft is None:
+            pieces = [keep_largest(label, self.one_piece) for label in batch.label[:, 0].cpu().numpy()]
+            batch = replace(batch, label=torch.from_numpy(np.stack(pieces)[:, None]).to(images.device))
+        return batch, figures
+
+    def vote(
+        self,
+        images: Tensor,
+        probabilities: list[Tensor],
+        labeled: Batch,
+        student: nn.Module,
+        path: int,
+        progress: float,
+        rng: Generator,
+        inferer: SlidingWindows | None = None,
+    ) -> tuple[Batch, dict[str, Tensor]]:
+        """The ensemble's answer to the teachers' `probabilities`. Images larger than a patch need an `inferer`."""
         distance = disagreement(probabilities[0], probabilities[-1])
         hard = self.threshold(distance)
         votes = Votes(
@@ -74,25 +92,21 @@ class PseudoLabeler(nn.Module):
             path=path,
             progress=progress,
             labeled=labeled,
-            ask_student=partial(self._ask_student, student),
-            ask_teachers=self.teachers.predict,
+            ask_student=partial(self._ask_student, student, inferer),
+            ask_teachers=partial(self.teachers.predict, inferer=inferer),
             rng=rng,
             labels=self.teachers.labels,
         )
-        batch = self.ensemble(votes)
-        if self.one_piece and batch.soft is None:
-            pieces = [keep_largest(label, self.one_piece) for label in batch.label[:, 0].cpu().numpy()]
-            batch = replace(batch, label=torch.from_numpy(np.stack(pieces)[:, None]).to(images.device))
-        return batch, {
+        return self.ensemble(votes), {
             "disagreement": distance.mean(),
             "hard_share": hard.float().mean(),
             "threshold": self.threshold.value,
         }
 
-    def _ask_student(self, student: nn.Module, images: Tensor) -> Tensor:
+    def _ask_student(self, student: nn.Module, inferer: SlidingWindows | None, images: Tensor) -> Tensor:
         """The student's probabilities. It is in train mode, so its norms' statistics are put back afterwards."""
         statistics = [buffer.clone() for buffer in student.buffers()]
-        logits = self.teachers.run(student, images)
+        probabilities = self.teachers.probabilities(student, images, inferer)
         for buffer, before in zip(student.buffers(), statistics, strict=True):
             buffer.copy_(before)
-        return self.teachers.labels.activate(logits)
+        return probabilities

@@ -10,6 +10,8 @@ from ..labels.scheme import LabelScheme
 from .batch import PSEUDO, REAL, Batch
 
 SMOOTHING = 1e-5  # makes Dice 1, not undefined, for a class that is neither there nor predicted
+LOG_SMOOTHING = 1e-3  # keeps the logarithm finite for a class that is missed altogether
+FEW_VOXELS = 10  # a class with this many in the batch counts half, as their Dice is mostly chance
 
 
 def ramp_up(progress: float) -> float:
@@ -49,12 +51,32 @@ class DiceCrossEntropy:
 
         wanted = total(truth)
         size = total(probabilities.square() if self.squared else probabilities) + wanted
-        dice = (2 * total(probabilities * truth) + SMOOTHING) / (size + SMOOTHING)
-        entropy = -total(logs * truth).sum((1, 2)) / wanted.sum((1, 2)).clamp(min=1)
-        return list((1 - dice.mean((1, 2)) + entropy).sum(0) / 2)
+        return list(self._from_sums(total(probabilities * truth), size, wanted, -total(logs * truth)))
+
+    def _from_sums(self, overlap: Tensor, size: Tensor, wanted: Tensor, entropy: Tensor) -> Tensor:
+        """Each region's loss, from sums over its voxels as (group, sample, class, region)."""
+        dice = (2 * overlap + SMOOTHING) / (size + SMOOTHING)
+        entropy = entropy.sum((1, 2)) / wanted.sum((1, 2)).clamp(min=1)
+        return (1 - dice.mean((1, 2)) + entropy).sum(0) / 2
 
     def supervised(self, logits: Tensor, batch: Batch) -> Tensor:
         return self(logits, batch.label, [batch.source == REAL])[0]
+
+
+@dataclass
+class LogDiceCrossEntropy(DiceCrossEntropy):
+    """`Lseg` for crops of whole scans, with -log(Dice) of each class over the whole batch.
+
+    Dice per crop rewards too much foreground wherever a crop holds a sliver of a class. Dice over the batch does
+    not, but lets a small class die out early in training. The logarithm pulls hardest on the worst class.
+    """
+
+    def _from_sums(self, overlap: Tensor, size: Tensor, wanted: Tensor, entropy: Tensor) -> Tensor:
+        entropy = entropy.sum((0, 1, 2)) / wanted.sum((0, 1, 2)).clamp(min=1)
+        overlap, size, wanted = (sums.sum((0, 1))[1:] for sums in (overlap, size, wanted))
+        dice = (2 * overlap + LOG_SMOOTHING) / (size + LOG_SMOOTHING)
+        weight = wanted / (wanted + FEW_VOXELS)
+        return (entropy - (weight * dice.log()).mean(0)) / 2
 
 
 @dataclass
@@ -79,7 +101,9 @@ class ConsistencyLoss:
 
     def __call__(self, logits: Tensor, batch: Batch, progress: float) -> Tensor:
         if batch.soft is None:
-            raise ValueError("ConsistencyLoss needs an ensemble with soft targets, and the SideBySide mixer.")
+            raise ValueError(
+                'ConsistencyLoss needs soft targets, the SideBySide mixer and pseudo_labels: "@crop_labels".'
+            )
         labeled, unlabeled = batch.halves()
         on_labeled, on_unlabeled = logits.chunk(2)
         trusted = unlabeled.source == PSEUDO

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from ..labels.scheme import BACKGROUND
 from ..pipeline.augment import Warp
 from ..pipeline.sample import UnlabeledSampler
-from ..pipeline.stream import Stream
+from ..pipeline.stream import Draw, Stream
 from .base import Stateful, Step
-from .batch import Batch, warped
+from .batch import Batch, labeled_batch, warped
 from .labeler import PseudoLabeler
 
 
@@ -34,7 +34,7 @@ class PseudoLabelSource(ABC):
         self.labeler = labeler
 
     @abstractmethod
-    def __call__(self, step: Step, path: int, labeled: Batch, student: nn.Module) -> PseudoLabels:
+    def __call__(self, step: Step, path: int, labeled: Draw, student: nn.Module) -> PseudoLabels:
         """As many crops as `labeled` has, ready to be mixed. An ensemble may consult `labeled` and `student`."""
 
     def begin(self, step: Step, student: nn.Module) -> None:  # noqa: B027 (optional)
@@ -61,9 +61,9 @@ class LabelEachCrop(PseudoLabelSource):
         self.sampler = unlabeled.sampler
         self.warp = warp
 
-    def __call__(self, step: Step, path: int, labeled: Batch, student: nn.Module) -> PseudoLabels:
+    def __call__(self, step: Step, path: int, labeled: Draw, student: nn.Module) -> PseudoLabels:
         draw = self.unlabeled(step.rng)
-        batch, figures = self.labeler(draw.image, labeled, student, path, step.progress, step.rng)
+        batch, figures = self.labeler(draw.image, labeled_batch(labeled), student, path, step.progress, step.rng)
         for outlier in self.sampler.observe(draw.crops, draw.undo(batch.label)):
             batch.label[outlier] = BACKGROUND
         return PseudoLabels(warped(batch, self.warp), draw.crops.names, figures)

@@ -1,11 +1,13 @@
 """Teachers: exponential moving averages of the student."""
 
 from copy import deepcopy
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from ..labels.scheme import LabelScheme
+from ..pipeline.sliding_windows import SlidingWindows
 from .base import Forward
 
 
@@ -53,11 +55,16 @@ class Teachers(nn.Module):
             teacher.load_state_dict(student.state_dict())
 
     @torch.no_grad()
-    def predict(self, images: Tensor) -> list[Tensor]:
+    def predict(self, images: Tensor, inferer: SlidingWindows | None = None) -> list[Tensor]:
         """Each teacher's class probabilities."""
         if self.noise:
             images = images + self.noise * torch.randn_like(images).clamp_(-2, 2)
-        return [self.labels.activate(self.run(teacher, images)) for teacher in self.networks]
+        return [self.probabilities(teacher, images, inferer) for teacher in self.networks]
+
+    def probabilities(self, network: nn.Module, images: Tensor, inferer: SlidingWindows | None) -> Tensor:
+        """Of crops, or with an `inferer` of one whole scan."""
+        run = partial(self.run, network)
+        return inferer(images, run) if inferer else self.labels.activate(run(images))
 
     @torch.no_grad()
     def update(self, student: nn.Module, path: int, step: int) -> None:

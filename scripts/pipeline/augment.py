@@ -1,5 +1,6 @@
 """Augmentation of whole batches on the training device, in 2D or 3D."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from torch.nn import functional as F
 from ..io.volume import THICK
 
 _LINEAR = {2: "bilinear", 3: "trilinear"}
+Move = tuple[list[int], int]  # the axes to mirror, and the number of quarter turns
 
 
 def _uniform(limit: float, *shape: int, device: torch.device) -> Tensor:
@@ -32,7 +34,7 @@ class Reorient:
     turn_plane: Sequence[int]
     probability: float = 1.0
 
-    def draw(self, samples: int, rng: Generator) -> list[tuple[list[int], int]]:
+    def draw(self, samples: int, rng: Generator) -> list[Move]:
         """For each sample, the axes to mirror and the number of turns."""
         return [
             ([axis + 1 for axis in self.mirror_axes if rng.integers(2)], int(rng.integers(4)))
@@ -41,7 +43,7 @@ class Reorient:
             for _ in range(samples)
         ]
 
-    def apply(self, batch: Tensor, moves: list[tuple[list[int], int]], undo: bool = False) -> Tensor:
+    def apply(self, batch: Tensor, moves: list[Move], undo: bool = False) -> Tensor:
         if not (self.mirror_axes or self.turn_plane):
             return batch
 
@@ -125,7 +127,10 @@ class Warp:
 
 @dataclass
 class Perturb:
-    """Changes of intensity for the student's input. Each field is the largest change; `strength` scales all."""
+    """Changes of intensity for the student's input. Each number is the largest change; `strength` scales all.
+
+    `intensity` says how each channel was normalised. CT is calibrated, so it gets no change of contrast or bias field.
+    """
 
     strength: float = 1.0
     gamma: float = 0.4
@@ -134,6 +139,7 @@ class Perturb:
     scale: float = 0.2
     shift: float = 0.2
     noise: float = 0.15
+    intensity: Sequence[str] = ()
 
     def __call__(self, image: Tensor) -> Tensor:
         if not self.strength:
@@ -146,10 +152,16 @@ class Perturb:
             chosen = torch.rand(*image.shape[:2], *[1] * dims, device=device) < 0.5
             return _uniform(limit * self.strength, *image.shape[:2], *[side] * dims, device=device) * chosen
 
+        def uncalibrated(change: Tensor) -> Tensor:
+            for channel, kind in zip(range(image.shape[1]), itertools.cycle(self.intensity)):
+                change[:, channel] *= kind != "ct"
+            return change
+
         low = image.amin(space, keepdim=True)
         span = (image.amax(space, keepdim=True) - low).clamp(min=1e-6)
-        x = ((image - low) / span).clamp_(min=1e-6).log_().mul_(draw(self.gamma).exp())
-        x = x.add_(F.interpolate(draw(self.bias_field, 3), image.shape[2:], mode=_LINEAR[dims], align_corners=True))
+        x = ((image - low) / span).clamp_(min=1e-6).log_().mul_(uncalibrated(draw(self.gamma)).exp())
+        field = uncalibrated(draw(self.bias_field, 3))
+        x = x.add_(F.interpolate(field, image.shape[2:], mode=_LINEAR[dims], align_corners=True))
         x = x.exp_().mul_(span)
         x += image.mean(space, keepdim=True) - x.mean(space, keepdim=True)
         blur = draw(self.blur).abs()

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -16,10 +15,13 @@ from ..cohort.survey import view
 from ..cohort.values import label_values
 from ..errors import InputError
 from ..io.volume import Volume, check_size
+from ..labels.pieces import box_around
 from ..labels.scheme import LabelScheme
 
 NORMALISED_LIMIT = 100  # no normalised scan has values beyond this, and nearly every raw one has
-ROBUST_PERCENTILES = 0.1, 99.9  # clipping here removes a few extreme voxels, and no tissue
+ROBUST_PERCENTILES = 0.1, 99.9  # beyond these lie a few extreme voxels: noise, metal, or a small hot lesion
+FARTHEST = 3.0  # beyond a limit, in normalised units, so that padding such as -32768 counts little more than air
+BLANK_MARGIN = 4  # voxels of a blank border that stay, at the model's spacing, so that the body's outline is seen
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Preprocessor:
     crop_to_nonzero: bool = False
     crop_to_label: Sequence[int] | None = None
     trust_hdf5: bool = False
+    clip_intensity: bool = True
+    crop_blank: bool = False
 
     def __call__(self, case: Case, with_label: bool = False, scan: Volume | None = None) -> Prepared:
         """The label is read only `with_label`, or for a protocol that crops by it. `scan` is the image, if read."""
@@ -70,16 +74,18 @@ class Preprocessor:
             label = replace(case.read_label(scan), affine=grid.affine).canonical().data[0]
         box = tuple(slice(0, n) for n in image.shape)
         if margin and label is not None:
-            box = _box_around(self.labels.foreground(label), np.ceil(margin / scale).astype(int)) or box
+            box = box_around(self.labels.foreground(label), np.ceil(margin / scale).astype(int)) or box
         elif self.crop_to_nonzero and not ready:
-            box = _box_around((image.data != 0).any(0), np.zeros(3, int)) or box
+            box = box_around((image.data != 0).any(0), np.zeros(3, int)) or box
+        elif self.crop_blank:
+            box = box_around(_not_blank(image.data), np.ceil(BLANK_MARGIN / scale).astype(int)) or box
         shape = [max(1, round((span.stop - span.start) * factor)) for span, factor in zip(box, scale, strict=True)]
         if self.slice_size:
             shape = np.insert(self.slice_size, self.slice_axis, shape[self.slice_axis]).tolist()
         check_size((self.channels, *shape), f"{case.image[0]} at the model's spacing (is its own spacing right?)")
         kinds = ["none"] if ready else self.intensity
         channels = [
-            resize(torch.from_numpy(normalise(channel, box, kind, window)), shape)
+            resize(torch.from_numpy(normalise(channel, box, kind, window, self.clip_intensity)), shape)
             for channel, kind, window in zip(image.data, itertools.cycle(kinds), itertools.cycle(self.windows))
         ]
         indices = self._resize_label(label[box], shape) if with_label and label is not None else None
@@ -104,15 +110,18 @@ class Preprocessor:
         return result
 
 
-def _box_around(mask: np.ndarray, margin: np.ndarray) -> tuple[slice, ...] | None:
-    for box in ndimage.find_objects(mask.view(np.uint8)):
-        spans = zip(box, margin.tolist(), mask.shape, strict=True)
-        return tuple(slice(max(0, span.start - extra), min(n, span.stop + extra)) for span, extra, n in spans)
-    return None
+def _not_blank(channels: np.ndarray) -> np.ndarray:
+    """Where any channel lies above its lowest value."""
+    return np.asarray(np.any([channel > np.fmin.reduce(channel, None) for channel in channels], 0))
 
 
-def normalise(channel: np.ndarray, box: tuple[slice, ...], kind: str, window: Sequence[float] | None) -> np.ndarray:
-    """The `box` of `channel` in float32, normalised by the statistics of the whole channel."""
+def normalise(
+    channel: np.ndarray, box: tuple[slice, ...], kind: str, window: Sequence[float] | None, clip: bool = True
+) -> np.ndarray:
+    """The `box` of `channel` in float32, normalised by the statistics of the whole channel.
+
+    Values beyond the limits are clipped, or else go on rising with the logarithm of their distance.
+    """
     sample = finite_sample(channel)
     voxels = np.array(channel[box], np.float32, order="C")
     np.copyto(voxels, np.median(sample), where=~np.isfinite(voxels))
@@ -132,9 +141,13 @@ def normalise(channel: np.ndarray, box: tuple[slice, ...], kind: str, window: Se
         "ct": lambda: ((low + high) / 2, (high - low) / 4),
         "range": lambda: (low, high - low),
     }.get(kind, lambda: (sample.mean(), sample.std()))()
+    extreme = np.zeros(0, int) if clip else np.flatnonzero((voxels < low) | (voxels > high))
+    excess = voxels.ravel()[extreme]
     voxels.clip(float(low), float(high), out=voxels)
+    excess -= voxels.ravel()[extreme]
     voxels -= centre
     voxels /= spread or 1
+    voxels.ravel()[extreme] += np.sign(excess) * np.log1p(np.abs(excess) / np.float32(spread or 1)).clip(max=FARTHEST)
     if outside is not None:
         voxels[outside] = 0
     return voxels

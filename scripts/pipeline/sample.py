@@ -17,6 +17,16 @@ POINTS_PER_CLASS = 1000  # voxels kept to aim at, in each label: enough to cover
 
 
 @dataclass(frozen=True)
+class Site:
+    """A place that can be looked up in any scan."""
+
+    index: int  # of the class that it lies in, or the background's
+    offset: np.ndarray  # from that class's centroid, in voxels
+    jitter: np.ndarray  # from there to the crop's centre
+    fractions: np.ndarray  # of the scan's size: the place in a scan that lacks the class
+
+
+@dataclass(frozen=True)
 class Crops:
     """A batch of crops as they were cut, and where each came from."""
 
@@ -26,6 +36,7 @@ class Crops:
     indices: list[int]
     centres: np.ndarray  # in each scan's voxels
     shapes: list[np.ndarray]  # of the scans
+    site: Site | None = None  # if they were all cut at one
 
 
 @dataclass(frozen=True)
@@ -53,13 +64,34 @@ class Sampler(ABC):
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
         """A voxel of scan `index` that is likely to be foreground, if one is known."""
 
-    def __call__(self, rng: Generator, extra: Sequence[int] | int = 0) -> Crops:
+    def candidates(self) -> Sequence[int]:
+        """The scans to draw from."""
+        return range(len(self.dataset))
+
+    def draw_site(self, rng: Generator) -> Site | None:
+        """The site of a whole batch. By default there is none, and each crop has a place of its own."""
+        return None
+
+    def centre(self, index: int, shape: np.ndarray, site: Site | None, rng: Generator) -> np.ndarray | None:
+        """The voxel to crop around, or None for a crop that starts anywhere."""
+        if not (share := self.cropping.foreground_share):
+            return None
+        point = self.aim(index, shape, rng) if rng.random() < share else None
+        return rng.integers(shape) if point is None else point  # a random start would slight the edges
+
+    def crop_label(
+        self, index: int, label: np.ndarray | None, start: np.ndarray, size: np.ndarray
+    ) -> np.ndarray | None:
+        return None if label is None else window(label[None], start, size.tolist())
+
+    def __call__(self, rng: Generator, extra: Sequence[int] | int = 0, site: Site | None = None) -> Crops:
         """A batch of crops, with `extra` voxels on each side for a warp to draw from."""
-        scans = len(self.dataset)
+        site = site or self.draw_site(rng)
+        scans = self.candidates()
         samples = self.cropping.batch_size
         margin = np.zeros(3, int)
         margin[self.axes] = extra
-        indices = np.resize(rng.choice(scans, min(scans, samples), replace=False), samples).tolist()
+        indices = np.resize(rng.choice(scans, min(len(scans), samples), replace=False), samples).tolist()
         images = []
         labels = []
         centres = []
@@ -71,21 +103,19 @@ class Sampler(ABC):
             first = np.minimum(shape - self.patch, 0)
             last = np.maximum(shape - self.patch, 0)
             start = rng.integers(first, last + 1)
-            if share := self.cropping.foreground_share:
-                point = self.aim(index, shape, rng) if rng.random() < share else None
-                point = rng.integers(shape) if point is None else point  # a random start would slight the edges
+            if (point := self.centre(index, shape, site, rng)) is not None:
                 start = np.where(shape > self.patch, np.clip(point - self.patch // 2, first, last), start)
             centres.append(start + self.patch // 2)
             shapes.append(shape)
             images.append(window(image, start - margin, size))
-            if label is not None:
-                labels.append(window(label[None], start - margin, size))
+            if (label := self.crop_label(index, label, start - margin, size)) is not None:
+                labels.append(label)
 
         def batch(arrays: list[np.ndarray]) -> Tensor:
             return torch.from_numpy(np.stack(arrays)).reshape(len(arrays), -1, *size[self.axes])
 
         names = [self.dataset.data[index].case.name for index in indices]
-        return Crops(batch(images), batch(labels) if labels else None, names, indices, np.array(centres), shapes)
+        return Crops(batch(images), batch(labels) if labels else None, names, indices, np.array(centres), shapes, site)
 
 
 class LabeledSampler(Sampler):
@@ -98,26 +128,41 @@ class LabeledSampler(Sampler):
 
     def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
         super().__init__(dataset, cropping)
-        self.points: list[list[np.ndarray]] = []
+        self.points: list[dict[int, np.ndarray]] = []  # per scan and class
+        self.volumes = np.zeros((len(dataset), len(self.labels.classes)), int)  # in voxels
         self.places: list[np.ndarray] = []  # where foreground lies, as fractions of the scan
         self.extent = np.zeros(3)  # of the largest foreground
         for index in range(len(self.dataset)):
             label = self.dataset[index][1]
             assert label is not None
-            voxels = np.flatnonzero(self.labels.foreground(label))
-            classes = label.ravel()[voxels]
-            groups = [voxels[classes == value] for value in np.unique(classes)]
-            thinned = [group[:: len(group) // POINTS_PER_CLASS + 1] for group in groups]
-            self.points.append([np.stack(np.unravel_index(group, label.shape), 1) for group in thinned])
-            self.places += [(points + 0.5) / label.shape for points in self.points[-1]]
-            if groups:
-                self.extent = np.maximum(self.extent, np.ptp(np.concatenate(self.points[-1]), axis=0) + 1)
+            self.points.append(class_points(label))
+            self.volumes[index] = np.bincount(label.ravel(), minlength=self.labels.channels)[1:]
+            if groups := list(self.points[-1].values()):
+                self.places += [(points + 0.5) / label.shape for points in groups]
+                self.extent = np.maximum(self.extent, np.ptp(np.concatenate(groups), axis=0) + 1)
 
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
-        return _pick(self.points[index], rng)
+        return pick(list(self.points[index].values()), rng)
 
 
-def _pick(groups: Sequence[np.ndarray], rng: Generator) -> np.ndarray | None:
+def spread_points(mask: np.ndarray) -> np.ndarray:
+    """An even spread of the mask's voxels, as (point, axis)."""
+    return _thinned(np.flatnonzero(mask), mask.shape)
+
+
+def class_points(label: np.ndarray) -> dict[int, np.ndarray]:
+    """As `spread_points`, for each class index that `label` has."""
+    voxels = np.flatnonzero(label)
+    classes = label.ravel()[voxels]
+    return {int(index): _thinned(voxels[classes == index], label.shape) for index in np.unique(classes)}
+
+
+def _thinned(voxels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return np.stack(np.unravel_index(voxels[:: len(voxels) // POINTS_PER_CLASS + 1], shape), 1)
+
+
+def pick(groups: Sequence[np.ndarray], rng: Generator) -> np.ndarray | None:
+    """A random point of a random group."""
     return np.asarray(rng.choice(groups[int(rng.integers(len(groups)))])) if groups else None
 
 
@@ -154,7 +199,7 @@ class UnlabeledSampler(Sampler):
         if best[3] >= 1 and rng.random() < self.FOLLOW:
             jitter = np.where(self.patch > 1, self.patch / 4, shape / 2)
             return (best[:3] + rng.uniform(-jitter, jitter)).round().astype(int)
-        place = _pick(self.places, rng)
+        place = pick(self.places, rng)
         return None if place is None else (place * shape).astype(int)
 
     def observe(self, crops: Crops, label: Tensor) -> list[int]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from ..io.volume import patch_axes
 
+AS_GIVEN = "as given"
+
 
 @dataclass
 class Plan:
@@ -19,9 +21,12 @@ class Plan:
         if self.settings[name] is None:
             self.settings[name] = _plain(value) if isinstance(value, np.ndarray) else value
         else:
-            reason = "as given"
+            reason = AS_GIVEN
         self.reasons[name] = reason
         return self.settings[name]
+
+    def was_given(self, name: str) -> bool:
+        return self.reasons[name] == AS_GIVEN
 
     @property
     def axes(self) -> list[int]:

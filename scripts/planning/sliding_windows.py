@@ -14,7 +14,7 @@ STEP_PASSES = 5  # a step's work on each of `batch_size` crops, in forward passe
 VALIDATION_SHARE = 0.02  # of the budget
 
 
-def validation_stride(patch: Sequence[int]) -> list[int]:
+def sparse_stride(patch: Sequence[int]) -> list[int]:
     return [max(1, 3 * n // 4) for n in patch]
 
 
@@ -30,13 +30,22 @@ def _window_voxels(plan: Plan, record: Record, stride: list[int]) -> float:
     return float(windows * max(math.prod(settings["patch_size"]), PATCH_VOXELS[0]) * np.delete(shape, plan.axes).prod())
 
 
+def _takes_any_size(plan: Plan) -> bool:
+    """Whether the network gives a voxel the same answer in a patch as in a whole scan. Instance norm does not."""
+    network = plan.settings["network_def"]
+    is_vnet = isinstance(network, dict) and str(network.get("_target_")).endswith("scripts.networks.VNet")
+    return is_vnet and network.get("norm", "batch") == "batch" and plan.settings["spatial_dims"] == 3
+
+
 def plan_sliding_windows(plan: Plan, survey: Survey, steps: float) -> None:
     patch = plan.settings["patch_size"]
     strides = [[max(1, n // parts) for n in patch] for parts in (8, 6, 5, 4, 3, 2)]
     costs = (np.median([_window_voxels(plan, record, stride) for record in survey.training]) for stride in strides)
     stride = next((stride for stride, cost in zip(strides, costs, strict=True) if cost <= WINDOW_VOXELS), strides[-1])
+    reason = "in one pass, if the network takes any size and no window_stride is given"
+    plan.choose("whole_scans", _takes_any_size(plan) and plan.settings["window_stride"] is None, reason)
     plan.choose("window_stride", stride, "in prediction: as dense as is quick, from half a patch to an eighth")
-    sparse = validation_stride(patch)
+    sparse = sparse_stride(patch)
     if check := sum(_window_voxels(plan, r, sparse) for r in survey.records["validation"] if r.case.label):
         training = steps * STEP_PASSES * plan.settings["batch_size"] * max(math.prod(patch), PATCH_VOXELS[0])
         reason = f"to choose the model, in about {VALIDATION_SHARE:.0%} of the budget"

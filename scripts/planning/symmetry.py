@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -15,6 +16,8 @@ from .choices import Plan
 MOST_SCANS = 300  # every pair is compared, and more would not change the answer
 SIDE_BY_SIDE = 0.5  # the gap between two classes' centres, in their summed spreads, from which each has its side
 LEAST_SELF_OVERLAP = 0.5  # of a class with its mirror image, below which it keeps to one side
+OFF_CENTRE = 0.25  # of its own width: a class this far to the same side in every label is not a midline structure
+_SIDE_IN_NAME = re.compile(r"left|right|(?<![a-z])(?:l|r|lt|rt)(?![a-z])", re.IGNORECASE)
 TOLERANCE = 1.3  # how much further from its nearest neighbour a moved scan may be
 
 
@@ -57,12 +60,29 @@ def sidedness(labels: Sequence[LabelFacts], axis: int) -> str:
     return ""
 
 
+def one_sided_class(plan: Plan, survey: Survey, axis: int) -> str:
+    """As `sidedness`, for a class so near the midline that it overlaps its mirror image."""
+    if axis != 0 or plan.settings["geometry"] != "world":
+        return ""
+    for name, value in plan.settings["classes"].items():
+        offsets = [
+            (structure.centroid[axis] - (record.image.shape[axis] - 1) / 2) / structure.span[axis]
+            for record in survey.records["labeled"]
+            if record.label and (structure := record.label.structures.get(value))
+        ]
+        same_side = len(set(np.sign(offsets))) == 1
+        if _SIDE_IN_NAME.search(name) or (same_side and abs(np.median(offsets)) > OFF_CENTRE):
+            return f"class {value} keeps to one side"
+    return ""
+
+
 def plan_symmetry(plan: Plan, survey: Survey) -> None:
     settings = plan.settings
     thumbnails = [record.image.thumbnail for record in survey.training]
     axes = plan.axes
     objections = [
         sidedness(survey.labels, axis)
+        or one_sided_class(plan, survey, axis)
         or ("" if looks_natural(thumbnails, partial(np.flip, axis=axis)) else "mirrored scans look unlike the cohort")
         for axis in axes
     ]

@@ -13,13 +13,20 @@ ADAMW_STEP = 0.2  # the usual root mean square of an AdamW update, so that both 
 
 
 def orthogonalise(matrices: Tensor, steps: int = 5) -> Tensor:
-    """Bring each matrix's singular values near 1, by Newton-Schulz iterations."""
+    """Bring each matrix's singular values near 1, by Newton-Schulz iterations.
+
+    A kernel is a wide matrix, so the iterations work on its small Gram matrix, and their product is applied once.
+    """
     a, b, c = _QUINTIC
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    gram = x @ x.mT
+    identity = torch.eye(gram.shape[1], device=gram.device).expand_as(gram)
+    product = identity
     for _ in range(steps):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c).add_(identity, alpha=a)
+        product = factor @ product
+        gram = factor @ gram @ factor
+    return product @ x
 
 
 class Muon(torch.optim.AdamW):
@@ -33,10 +40,17 @@ class Muon(torch.optim.AdamW):
         weight_decay: as in AdamW.
         dtype: the training's number format.
         momentum: of the kernels' gradients.
+        max_norm: a gradient longer than this is shortened to it, so that one odd batch cannot fill the momentum.
     """
 
     def __init__(
-        self, network: nn.Module, lr: float, weight_decay: float, dtype: torch.dtype, momentum: float = 0.95
+        self,
+        network: nn.Module,
+        lr: float,
+        weight_decay: float,
+        dtype: torch.dtype,
+        momentum: float = 0.95,
+        max_norm: float | None = None,
     ) -> None:
         learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
         kernels = [p for p in learning if p.ndim > 2 and min(p.shape[:2]) >= NARROWEST]
@@ -44,10 +58,12 @@ class Muon(torch.optim.AdamW):
         fused = dtype != torch.float16  # a loss scaler would leave a fused optimiser to unscale the gradients itself
         super().__init__([{"params": others}, {"params": kernels}], lr, weight_decay=weight_decay, fused=fused)
         self.momentum = momentum
-        self.dtype = dtype if dtype == torch.bfloat16 else torch.float32
+        self.max_norm = max_norm
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        if self.max_norm is not None:
+            nn.utils.clip_grad_norm_([p for group in self.param_groups for p in group["params"]], self.max_norm)
         group = self.param_groups[1]
         alike = defaultdict(list)
         for kernel in group["params"]:
@@ -56,7 +72,7 @@ class Muon(torch.optim.AdamW):
                     self.state[kernel] = {"momentum": torch.zeros_like(kernel), "step": torch.zeros(())}
                 momentum = self.state[kernel]["momentum"].lerp_(kernel.grad, 1 - self.momentum)
                 ahead = kernel.grad.lerp_(momentum, self.momentum).movedim(1, -1)
-                alike[ahead.shape].append((kernel, ahead.to(self.dtype)))
+                alike[ahead.shape].append((kernel, ahead))
                 kernel.grad = None  # so that AdamW passes it by
         for shape, pairs in alike.items():
             updates = orthogonalise(torch.stack([ahead.flatten(1) for _, ahead in pairs]))

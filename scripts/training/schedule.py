@@ -27,6 +27,7 @@ class Schedule:
         minutes: the budget in time, if there is none in steps.
         pretrain_share: the first stage's share of the budget.
         pretrain_iterations: its steps, in place of a share.
+        processor_time: count this process's work alone, so that others on the machine take nothing from it.
     """
 
     def __init__(
@@ -36,7 +37,9 @@ class Schedule:
         minutes: float | None,
         pretrain_share: float | None,
         pretrain_iterations: int | None,
+        processor_time: bool = False,
     ) -> None:
+        self.clock = time.process_time if processor_time else time.monotonic
         self.seed = seed
         self.timed = iterations is None
         self.budget: float = iterations or 60 * (minutes or 0)
@@ -73,7 +76,7 @@ class Schedule:
             self.switch = self.iteration, self.spent
 
     def __iter__(self) -> Iterator[Step]:
-        self._tick = time.monotonic()
+        self._tick = self.clock()
         while not self.finished:
             rng = np.random.default_rng([self.seed, self.iteration, 0, ranks.rank()])
             torch.manual_seed(int(rng.integers(2**32)))
@@ -81,7 +84,7 @@ class Schedule:
             yield Step(self.switch is None, self.iteration - first, self._progress(), rng)
 
     def advance(self) -> None:
-        now = time.monotonic()
+        now = self.clock()
         self.seconds = ranks.first_says(self.seconds + now - self._tick)  # one clock, so all stop together
         self.iteration = self.iteration + 1
         self._tick = now

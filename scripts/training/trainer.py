@@ -10,6 +10,7 @@ from monai.engines import IterationEvents, SupervisedTrainer
 from monai.inferers import Inferer
 from monai.utils import CommonKeys as Keys
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
 from ..hardware import Hardware
@@ -33,6 +34,7 @@ class MethodTrainer(SupervisedTrainer):
         optimizer: has the parameters of all the method's students.
         pretrain_rate: the learning rate of a step in the first stage.
         rate: the learning rate of a step in self-training.
+        freeze_norms: the share of the budget after which batch norm keeps its statistics.
         train_handlers: objects with an `attach` method, as in any MONAI trainer.
     """
 
@@ -48,6 +50,7 @@ class MethodTrainer(SupervisedTrainer):
         optimizer: torch.optim.Optimizer,
         pretrain_rate: Callable[[Step], float],
         rate: Callable[[Step], float],
+        freeze_norms: float = 1,
         train_handlers: Sequence[Any] = (),
     ) -> None:
         self.hardware = hardware
@@ -55,6 +58,7 @@ class MethodTrainer(SupervisedTrainer):
         self.method = method
         self.pretrain_rate = pretrain_rate
         self.rate = rate
+        self.freeze_norms = freeze_norms
         self.handler_state: dict[str, Any] = {}  # handlers that have state put themselves here
         self.loss_scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
         super().__init__(
@@ -83,6 +87,8 @@ class MethodTrainer(SupervisedTrainer):
             self.optimizer.state.clear()
             self.method.begin_self_training(step)
 
+        self._freeze_norms_if_due()
+
         outcome = self.method.step(step, self._forward)
         self.state.output = {
             Keys.IMAGE: outcome.batch.image,
@@ -102,6 +108,13 @@ class MethodTrainer(SupervisedTrainer):
         self.schedule.advance()
         self.outcome = replace(outcome, loss=outcome.loss.detach(), logits=outcome.logits.detach())
         return _by_sample(self.outcome)
+
+    def _freeze_norms_if_due(self) -> None:
+        """With a small batch, a network learns to lean on the batch's statistics, which prediction does not have."""
+        if self.schedule.spent >= self.freeze_norms * self.schedule.budget:
+            for layer in self.method.students.modules():
+                if isinstance(layer, _BatchNorm):
+                    layer.eval()
 
     def _forward(self, student: nn.Module, images: Tensor) -> Tensor:
         logits = self.inferer(images, lambda inputs: self.hardware.forward(self._replicas[student], inputs))

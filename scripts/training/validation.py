@@ -9,11 +9,10 @@ import torch
 from ignite.engine import Events
 from torch import Tensor
 
-from ..inference.sliding_windows import SlidingWindows
-from ..labels.pieces import keep_largest
+from ..labels.pieces import PieceRule
 from ..model.weights import plain_weights
 from ..pipeline.cache import CachedVolumes
-from ..planning.sliding_windows import validation_stride
+from ..pipeline.sliding_windows import quick_inferer
 from . import ranks
 from .trainer import MethodTrainer
 
@@ -21,7 +20,7 @@ from .trainer import MethodTrainer
 class Validator:
     """Scores the model after the first stage and in the run's second half, and keeps its best weights.
 
-    The score is the mean Dice at the plan's spacing, with windows that overlap by a quarter.
+    The score is the mean Dice at the plan's spacing, with whole scans or windows that overlap by a quarter.
 
     Args:
         dataset: the validation cases.
@@ -29,16 +28,25 @@ class Validator:
         patch_size: the size of a sliding window.
         slice_axis: the axis across the slices, for a 2D network.
         one_piece: the class indices of which only the largest piece is kept.
+        sure_pieces: those that also keep the pieces that the model is sure of.
+        network_strides: the steps down of a network that takes whole scans.
     """
 
     def __init__(
-        self, dataset: CachedVolumes, checks: int, patch_size: Sequence[int], slice_axis: int, one_piece: Sequence[int]
+        self,
+        dataset: CachedVolumes,
+        checks: int,
+        patch_size: Sequence[int],
+        slice_axis: int,
+        one_piece: Sequence[int],
+        sure_pieces: Sequence[int] = (),
+        network_strides: Sequence[Sequence[int]] | None = None,
     ) -> None:
         self.dataset = dataset
         self.labels = dataset.transform.labels
-        self.one_piece = one_piece
+        self.piece_rule = PieceRule(one_piece, sure_pieces)
         self.marks = np.linspace(0.5, 1, checks + 1)[1:]
-        self.inferer = SlidingWindows(self.labels, patch_size, validation_stride(patch_size), slice_axis)
+        self.inferer = quick_inferer(self.labels, patch_size, slice_axis, network_strides)
         self.passed = 0
         self.step = 0
         self.dice = -1.0
@@ -70,8 +78,8 @@ class Validator:
             image, truth = self.dataset[index]
             assert truth is not None
             images = torch.tensor(image[None], dtype=torch.float32, device=hardware.device)
-            guess = self.labels.most_likely(self.inferer(images, lambda windows: hardware.forward(network, windows)))
-            label = keep_largest(guess[0, 0].to("cpu", torch.uint8).numpy(), self.one_piece)
+            probabilities = self.inferer(images, lambda windows: hardware.forward(network, windows))
+            label = self.piece_rule(*self.labels.label_map(probabilities))
             ours, theirs, both = (
                 np.bincount(x.ravel(), minlength=self.labels.channels)[1:]
                 for x in (label, truth, label[label == truth])

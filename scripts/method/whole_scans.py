@@ -1,0 +1,141 @@
+"""Pseudo-labels from whole scans.
+
+A crop cannot show whether the organ in it is the real one, or whether its size is plausible. A whole scan can.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..labels.pieces import PieceRule, box_around
+from ..pipeline.bank import Bank, Entry
+from ..pipeline.sample import LabeledSampler, spread_points
+from ..pipeline.sliding_windows import SlidingWindows, mirrored
+from ..pipeline.stream import Draw, Stream
+from .base import Stateful, Step
+from .batch import IGNORED, PSEUDO, Batch, join, labeled_batch
+from .labeler import PseudoLabeler
+from .pseudo_labels import PseudoLabels, PseudoLabelSource
+from .rota import Rota
+
+FIRST_SCANS = 4  # labelled before the first step, so that it has some to choose from
+CONTEXT = 0.2  # of a patch: how far around the first teacher's foreground the second teacher looks
+ORGAN_VOLUMES = 0.4, 3.75  # times the labels' median: the least and most that is plausible
+OTHER_VOLUMES = 0.125, 12.0  # the same for lesions and the like, which differ far more
+NEGLIGIBLE = 0.02  # smaller probabilities count as none, or a large background would outweigh a small structure
+
+
+class LabelWholeScans(PseudoLabelSource):
+    """The teachers label whole scans in turn. Each step crops the admitted ones where it cropped the labelled scans.
+
+    The path's teacher searches the scan. The other looks again around what it found, at the mirror image if one is
+    safe, and the ensemble decides between them.
+
+    Args:
+        labeler: has the teachers, and applies the ensemble.
+        stream: draws crops from a `Bank`.
+        labeled: knows the labels' volumes.
+        inferer: runs a network over a whole scan.
+        one_piece: see `PieceRule`.
+        sure_pieces: see `PieceRule`.
+        effort: see `Rota`.
+        rounds: see `Rota`.
+    """
+
+    def __init__(
+        self,
+        labeler: PseudoLabeler,
+        stream: Stream,
+        labeled: LabeledSampler,
+        inferer: SlidingWindows,
+        one_piece: Sequence[int] = (),
+        sure_pieces: Sequence[int] = (),
+        effort: float = 0.7,
+        rounds: int = 12,
+    ) -> None:
+        super().__init__(labeler)
+        assert isinstance(stream.sampler, Bank)
+        self.stream = stream
+        self.bank = stream.sampler
+        self.labels = self.bank.labels
+        self.inferer = inferer
+        self.piece_rule = PieceRule(one_piece, sure_pieces)
+        self.rota = Rota(self.bank, effort, rounds)
+        self.least, self.most = plausible_volumes(labeled.volumes, one_piece)
+
+    def __call__(self, step: Step, path: int, labeled: Draw, student: nn.Module) -> PseudoLabels:
+        figures: dict[str, Tensor] = {}
+        for index in self.rota.due(step, at_least=FIRST_SCANS if step.index == 0 else 0):
+            entry, figures = self._label(index, step, path, labeled, student)
+            self.bank.add(index, entry)
+            figures["admitted_share"] = torch.tensor(len(self.bank.admitted) / len(self.bank.entries))
+        if not self.bank.admitted:  # paste labelled crops into each other, as in pre-training
+            first, second = labeled_batch(labeled).halves()
+            return PseudoLabels(join(second, first), [], figures)
+        draw = self.stream(step.rng, like=labeled)
+        assert draw.label is not None
+        label, left_out = draw.label.chunk(2, 1)
+        return PseudoLabels(Batch(draw.image, label, (1 - left_out) * PSEUDO), draw.crops.names, figures)
+
+    @torch.no_grad()
+    def _label(
+        self, index: int, step: Step, path: int, labeled: Draw, student: nn.Module
+    ) -> tuple[Entry, dict[str, Tensor]]:
+        teachers = self.labeler.teachers
+        images = torch.tensor(self.bank.dataset[index][0][None], dtype=torch.float32, device=self.stream.device)
+        searcher = path % len(teachers.networks)
+        found = teachers.probabilities(teachers.networks[searcher], images, self.inferer)
+        raw, certainty = self.labels.label_map(found)
+        cleaned = self.piece_rule(raw, certainty)
+        mistakes = spread_points(raw != cleaned)
+        margin = np.ceil(CONTEXT * self.bank.patch).astype(int)
+        box = box_around(self.labels.foreground(cleaned), margin) or tuple(slice(0, n) for n in self.bank.patch)
+
+        images = images[..., *box]
+        probabilities = [
+            found[..., *box] if number == searcher else self.inferer(images, self._second_look(teacher))
+            for number, teacher in enumerate(teachers.networks)
+        ]
+        batch, figures = self.labeler.vote(
+            images, probabilities, labeled_batch(labeled), student, path, step.progress, step.rng, self.inferer
+        )
+        mean = torch.stack(probabilities).mean(0)
+        label = self.piece_rule(batch.label[0, 0].cpu().numpy(), self.labels.label_map(mean)[1])
+        volumes = np.bincount(label.ravel(), minlength=self.labels.channels)[1:]
+        entry = Entry(
+            maps=np.stack([label, (batch.source[0, 0] == IGNORED).cpu().numpy()]),
+            start=np.array([side.start for side in box]),
+            mistakes=mistakes,
+            confidence=expected_dice(label, mean[0].cpu().numpy()),
+            plausible=bool(((self.least <= volumes) & (volumes <= self.most)).all()),
+        )
+        return entry, figures
+
+    def _second_look(self, teacher: nn.Module) -> Callable[[Tensor], Tensor]:
+        return mirrored(partial(self.labeler.teachers.run, teacher), self.stream.reorient.mirror_axes)
+
+    def state(self) -> dict[str, Stateful]:
+        return super().state() | {"bank": self.bank, "bank_rota": self.rota}
+
+
+def plausible_volumes(volumes: np.ndarray, one_piece: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Per class, the least and most voxels, from the labels' `volumes` as (scan, class).
+
+    Whatever a label has is plausible, so a class that one of them lacks may be absent.
+    """
+    usual = np.ma.median(np.ma.masked_equal(volumes, 0), 0).filled(0)
+    is_organ = np.isin(np.arange(len(usual)) + 1, one_piece)
+    least, most = np.where(is_organ[:, None], ORGAN_VOLUMES, OTHER_VOLUMES).T * usual
+    return np.minimum(least, volumes.min(0, initial=usual.max())), np.maximum(most, volumes.max(0, initial=0))
+
+
+def expected_dice(label: np.ndarray, probabilities: np.ndarray) -> float:
+    """The mean over classes of the Dice between `label` and the probabilities. An absent class scores 1."""
+    scores = []
+    for index, probability in enumerate(probabilities[1:], 1):
+        inside = probability[label == index]
+        scores.append((2 * inside.sum() + 1) / (len(inside) + probability[probability > NEGLIGIBLE].sum() + 1))
+    return float(np.mean(scores))
