@@ -55,6 +55,7 @@ sse_threshold: $@defaults.sse_threshold
 box_ratio: $@defaults.box_ratio
 small_box_ratio: $@defaults.small_box_ratio
 foreground_share: $@defaults.foreground_share
+plausible_only: $@defaults.plausible_only
 freeze_norms: $@defaults.freeze_norms
 clip_intensity: $@defaults.clip_intensity
 crop_blank: $@defaults.crop_blank
@@ -211,6 +212,7 @@ pseudo_labels:
   inferer: "@scan_inferer"
   one_piece: $@label_scheme.indices(@one_piece)
   sure_pieces: $@label_scheme.indices(@sure_pieces)
+  plausible_only: "@plausible_only"
 crop_labels: # the paper's way, for `pseudo_labels`
   _target_: scripts.method.pseudo_labels.LabelEachCrop
   labeler: "@labeler"

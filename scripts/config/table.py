@@ -66,6 +66,12 @@ METHOD = Section(
         Setting("small_box_ratio", _RATIO, "1/3", "The side of the first paste's box."),
         Setting("foreground_share", SHARE, "2/3", "How often a crop is aimed at the foreground."),
         Setting(
+            "plausible_only",
+            flag,
+            True,
+            "Learn only from scans whose pseudo-labels have [plausible volumes](method.md#whole-scans).",
+        ),
+        Setting(
             "freeze_norms",
             SHARE,
             0.1,

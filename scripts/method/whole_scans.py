@@ -41,6 +41,7 @@ class LabelWholeScans(PseudoLabelSource):
         inferer: runs a network over a whole scan.
         one_piece: see `PieceRule`.
         sure_pieces: see `PieceRule`.
+        plausible_only: admit a scan only if its volumes are like those of the labels.
         effort: see `Rota`.
         rounds: see `Rota`.
     """
@@ -53,6 +54,7 @@ class LabelWholeScans(PseudoLabelSource):
         inferer: SlidingWindows,
         one_piece: Sequence[int] = (),
         sure_pieces: Sequence[int] = (),
+        plausible_only: bool = True,
         effort: float = 0.7,
         rounds: int = 12,
     ) -> None:
@@ -63,6 +65,7 @@ class LabelWholeScans(PseudoLabelSource):
         self.labels = self.bank.labels
         self.inferer = inferer
         self.piece_rule = PieceRule(one_piece, sure_pieces)
+        self.plausible_only = plausible_only
         self.rota = Rota(self.bank, effort, rounds)
         self.least, self.most = plausible_volumes(labeled.volumes, one_piece)
 
@@ -110,7 +113,7 @@ class LabelWholeScans(PseudoLabelSource):
             start=np.array([side.start for side in box]),
             mistakes=mistakes,
             confidence=expected_dice(label, mean[0].cpu().numpy()),
-            plausible=bool(((self.least <= volumes) & (volumes <= self.most)).all()),
+            plausible=not self.plausible_only or bool(((self.least <= volumes) & (volumes <= self.most)).all()),
         )
         return entry, figures
 
