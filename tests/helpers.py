@@ -26,7 +26,8 @@ REPOSITORY = Path(__file__).parents[1]
 SHAPE = (16, 20, 12)
 AFFINE = np.array([[1.0, 0, 0, -8], [0, 1.25, 0, 3], [0, 0, 1.5, 20], [0, 0, 0, 1]])
 QUICK = {"device": "cpu", "precision": "float32", "network_def::width": 8, "report": False}
-LEARNS = {"iterations": 150, "learning_rate": 0.01}  # enough for the two blobs
+QUICK |= {"plausible_only": False}  # or a run of a few steps would admit no pseudo-label
+LEARNS = {"iterations": 150, "learning_rate": 0.01, "plausible_only": True}  # enough for the two blobs
 STORED = {"iterations": 120, "learning_rate": 0.01, "strides": [[2, 2, 2]], "network_def::depths": [1]}  # of `stored`
 
 

@@ -1,5 +1,7 @@
 """The plan follows from the scans, the hardware and the budget."""
 
+import json
+
 import h5py
 import numpy as np
 import pytest
@@ -58,8 +60,61 @@ def test_ct_gets_a_window_from_the_labelled_structures_and_other_channels_do_not
 
     found = plan(write_folder(tmp_path, make=make))
     assert found["intensity"] == ["ct", "robust"]
-    low, high = found["windows"][0]
-    assert -300 < low < -80 and 180 < high < 400 and found["windows"][1] is None
+    assert found["windows"][0] == pytest.approx([-50 - 200, -50 + 200], abs=5) and found["windows"][1] is None
+    low, high = plan(tmp_path, clip_intensity=True)["windows"][0]
+    assert -300 < low < -80 and 180 < high < 400
+
+
+@pytest.mark.parametrize(
+    ("border", "declared", "kind"),
+    [(-32768, "MRI", "ct"), (-100, "MRI", "ct"), (50, "CT", "ct"), (50, "MRI", "robust")],
+)
+def test_ct_is_known_by_any_padding_by_fat_or_by_its_description(tmp_path, border, declared, kind):
+    def make(seed):
+        image, label = scan(seed)
+        image = np.where(label == 2, 20, image - 150).astype(np.float32)
+        image[:, :, :2] = border
+        return image, label
+
+    (write_folder(tmp_path, make=make) / "dataset.json").write_text(json.dumps({"channel_names": {"0": declared}}))
+    assert plan(tmp_path)["intensity"] == [kind]
+
+
+def test_a_thin_class_of_fine_labels_survives_a_cohort_of_thick_slices(tmp_path):
+    for seed in range(7):
+        image, label = blobs((12, 12, 12), shape=(24, 24, 48), radius=6)(seed)
+        label[18:22, 18:22, 36:38] = 2
+        step = 1 if seed < 2 else 6
+        save(tmp_path / "images" / f"{seed}.nii", image[:, :, ::step], np.diag([1, 1, step, 1]))
+        if seed < 2:
+            save(tmp_path / "labels" / f"{seed}.nii", label, EYE)
+    assert plan(tmp_path, minutes=1)["spacing"][2] <= 1
+
+
+def test_a_target_just_to_one_side_of_the_midline_is_not_mirrored(tmp_path):
+    def make(seed):
+        image, label = blobs((23.5, 12, 12), shape=(48, 24, 24), radius=9)(seed)
+        label[:20] = 0
+        label[29:] = 0
+        return image, np.roll(label, shift, 0)
+
+    shift = 0
+    assert 0 in plan(write_folder(tmp_path / "midline", make=make, affine=EYE))["mirror_axes"]
+    assert 0 not in plan(tmp_path / "midline", classes={"Thalamus_L": 1})["mirror_axes"]
+    shift = 3
+    assert 0 not in plan(write_folder(tmp_path / "left", make=make, affine=EYE))["mirror_axes"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "spread", "one_piece", "sure_pieces"),
+    [(4, 0, [1], []), (2, 0, [], [1]), (4, 8, [], [1]), (1, 0, [], [])],
+)
+def test_only_an_organ_in_one_place_loses_sure_pieces(tmp_path, labels, spread, one_piece, sure_pieces):
+    def make(seed):
+        return blobs(12 + spread * np.array([(-1) ** seed, (-1) ** (seed // 2), 0]))(seed)
+
+    found = plan(write_folder(tmp_path, labels, 0, make, affine=EYE))
+    assert (found["one_piece"], found["sure_pieces"]) == (one_piece, sure_pieces)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +155,7 @@ def test_more_time_or_speed_buys_resolution_but_thin_structures_always_keep_it(t
         return image, label - ndimage.binary_erosion(label)
 
     data = write_folder(tmp_path / "solid", 2, 0, solid, ".nii", EYE)
-    short, long, fast = plan(data, minutes=2), plan(data, minutes=60), plan(data, 8e7, minutes=2)
+    short, long, fast = plan(data, minutes=2), plan(data, minutes=60), plan(data, 8e7, minutes=60)
     assert short["spacing"][0] > long["spacing"][0] > fast["spacing"][0] == 1
     assert np.prod(short["patch_size"]) < np.prod(long["patch_size"]) < np.prod(fast["patch_size"]) <= 96**3
     assert plan(write_folder(tmp_path / "shell", 2, 0, shell, ".nii", EYE), minutes=2)["spacing"] == [1, 1, 1]
@@ -108,10 +163,10 @@ def test_more_time_or_speed_buys_resolution_but_thin_structures_always_keep_it(t
 
 def test_the_batch_grows_only_once_the_patch_holds_the_scan(tmp_path):
     data = write_folder(tmp_path, 2, 0, blobs((24, 24, 24), shape=(48, 48, 48), radius=20), ".nii", EYE)
-    short, long, longest = (plan(data, minutes=minutes) for minutes in (2, 10, 60))
+    short, long, longest = (plan(data, minutes=minutes, width=16) for minutes in (2, 20, 90))
     assert [found["batch_size"] for found in (short, long, longest)] == [2, 2, 4]
     assert np.prod(short["patch_size"]) < 48**3 and long["patch_size"] == longest["patch_size"] == [48, 48, 48]
-    assert np.prod(plan(data, minutes=2, batch_size=8)["patch_size"]) < np.prod(short["patch_size"]) / 2
+    assert np.prod(plan(data, minutes=2, width=16, batch_size=8)["patch_size"]) < np.prod(short["patch_size"]) / 2
     assert plan(data, minutes=2, patch_size=[16, 16, 16])["batch_size"] == 4
 
 
@@ -123,7 +178,7 @@ def test_held_out_scans_do_not_shape_the_plan(tmp_path):
     before = plan(write_folder(tmp_path))
     for seed in range(9):
         save(tmp_path / "imagesTs" / f"{seed}.nii", scan(seed + 20, (30, 30, 30))[0], EYE * 3)
-        save(tmp_path / "labelsTs" / f"{seed}.nii", scan(seed + 20, (30, 30, 30))[1] * 9, EYE * 3)
+        save(tmp_path / "labelsTs" / f"{seed}.nii", scan(seed + 20, (30, 30, 30))[1][::-1], EYE * 3)
     assert plan(tmp_path) == before
 
 

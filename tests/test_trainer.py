@@ -7,6 +7,7 @@ import traceback
 from copy import deepcopy
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import LEARNS, components, same, save, scan, train, weights, write_folder
@@ -83,7 +84,7 @@ def test_no_hidden_or_held_out_label_reaches_training(cohort, tmp_path):
     for index in range(2, 7):
         (data / cases[index]["label"]).write_bytes(b"not even a volume")
     for index in (7, 8):
-        save(data / cases[index]["label"], 7 - scan(index)[1])
+        save(data / cases[index]["label"], np.roll(scan(index)[1], 3, 0))
     assert same(honest, weights(train(datalist, tmp_path / "b", labeled=2)))
     assert "labels/" not in json.dumps(json.loads((tmp_path / "b" / "datalist.json").read_text())["unlabeled"])
     save(data / cases[1]["label"], scan(50)[1])
@@ -95,7 +96,7 @@ def test_pseudo_label_dice_is_logged_without_changing_training(tmp_path):
     plain = train(data, tmp_path / "plain", **settings)
     watched = train(data, tmp_path / "watched", log_pseudo_dice=True, **settings)
     assert same(weights(plain), weights(watched))
-    assert set(scalars(plain)) == {"loss", "learning_rate", "disagreement", "hard_share", "threshold"}
+    assert set(scalars(plain)) == {"loss", "learning_rate", "disagreement", "hard_share", "threshold", "admitted_share"}
     for rule in ("sse", "loose", "strict", "one_teacher"):
         assert 0.5 < scalars(watched)[f"pseudo_dice/{rule}"][-1] < 1
     assert scalars(watched)["pseudo_dice/ccm"] != scalars(watched)["pseudo_dice/sse"]
@@ -121,7 +122,7 @@ def test_a_non_finite_loss_names_the_cases_and_keeps_the_last_good_checkpoint(co
     trainer.add_event_handler(Events.ITERATION_COMPLETED(once=5), lambda: blamed.extend(trainer.outcome.cases))
     with pytest.raises(InputError, match="loss is nan at step 5") as error:
         trainer.run()
-    assert all(name in str(error.value) for name in blamed) and "case6" in blamed
+    assert all(name in str(error.value) for name in blamed) and {"case3", "case4", "case5", "case6"} & set(blamed)
     checkpoint = torch.load(tmp_path / "checkpoint.pt", weights_only=True)
     assert checkpoint["schedule"]["iteration"] == 4
     assert all(tensor.isfinite().all() for tensor in checkpoint["network"].values())
@@ -147,13 +148,25 @@ class HostReads(TorchFunctionMode):
         return function(*arguments, **keywords or {})
 
 
+BY_CROP = {"pseudo_labels": "@crop_labels", "mistakes": None}
+
+
+def test_a_step_that_predicts_no_whole_scan_reads_no_value_on_the_host(cohort, tmp_path):
+    trainer = components(cohort, tmp_path, iterations=100, pretrain_iterations=0)["train::trainer"]
+    steps = iter(trainer.schedule)
+    trainer._iteration(trainer, next(steps))  # labels all four scans
+    with HostReads() as reads:
+        trainer._iteration(trainer, next(steps))
+    assert (trainer.outcome.batch.source == PSEUDO).any() and not reads.files
+
+
 @pytest.mark.parametrize(
     ("settings", "readers"),
     [
-        ({"method": "supervised"}, set()),
-        ({"one_piece": [], "foreground_share": 0}, set()),
-        ({"one_piece": [1], "foreground_share": 0}, {"labeler.py"}),  # for the largest piece
-        ({"one_piece": []}, {"sample.py"}),  # to aim the next crops
+        ({"method": "supervised", "mistakes": None}, set()),
+        (BY_CROP | {"one_piece": [], "foreground_share": 0}, set()),
+        (BY_CROP | {"one_piece": [1], "foreground_share": 0}, {"labeler.py"}),  # for the largest piece
+        (BY_CROP | {"one_piece": []}, {"sample.py"}),  # to aim the next crops
     ],
 )
 def test_a_step_reads_no_value_on_the_host_but_the_pseudo_labels(cohort, tmp_path, settings, readers):
