@@ -1,0 +1,71 @@
+"""Whether the unlabelled scans help, on every data set of the suite."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcpseg.scripts import api
+from dcpseg.scripts.files import read_csv, read_json
+from dcpseg.scripts.scoring.statistics import case_dice, mean_interval
+from dcpseg.scripts.tables import markdown_table
+
+# Each set's place in the suite's folder, and the settings that give its split. The recipe is the same for all.
+SETS: dict[str, tuple[str, dict[str, Any]]] = {
+    "abdomen": ("abdomen/test.json", {}),
+    "neck": ("neck/test.json", {}),
+    "glioma": ("glioma/test.json", {}),
+    "prostate": ("prostate/test.json", {}),
+    "la": ("la", {"labeled": 4}),
+    "acdc": ("acdc", {"labeled": 14, "validations": 0}),
+    "hippocampus": ("hippocampus/labeled_4.json", {}),
+}
+METHODS = "supervised", "dcp"
+
+
+def suite(
+    data: str, out: str, minutes: float = 10, seeds: int | Sequence[int] = (0, 1), sets: str | Sequence[str] = (*SETS,)
+) -> None:
+    """Train with and without the unlabelled scans on each of `sets` in the folder `data`, and print the test scores.
+
+    The budget is the processor's time, so set OMP_NUM_THREADS=1. Finished runs are not repeated.
+    """
+    rows = [["Data", "Minutes", "Labels alone", "DCP", "Gain (95% interval)", "DCP's volumes"]]
+    for name in [sets] if isinstance(sets, str) else sets:
+        alone, dcp = (
+            [_scores(Path(data), Path(out), name, method, minutes, seed) for seed in np.atleast_1d(seeds).tolist()]
+            for method in METHODS
+        )
+        _, low, high = mean_interval(100 * (_by_case(dcp) - _by_case(alone)))
+        gain = f"{_dice(dcp) - _dice(alone):+.1f} ({low:+.1f} to {high:+.1f})"
+        rows.append([name, f"{minutes:g}", f"{_dice(alone):.1f}", f"{_dice(dcp):.1f}", gain, _volume_errors(dcp)])
+    print(markdown_table(rows))
+
+
+def _scores(data: Path, out: Path, name: str, method: str, minutes: float, seed: int) -> Path:
+    """The folder with a run's test scores."""
+    source, split = SETS[name]
+    run = out / name / f"{method}-{minutes:g}-minutes-seed-{seed}"
+    if not (run / "test" / "summary.json").exists():
+        settings = split | {"schedule::processor_time": True, "report": False, "cache_dir": out / "cache"}
+        api.train(data / source, run, method=method, minutes=minutes, seed=seed, **settings)
+    return run / "test"
+
+
+def _dice(folders: list[Path]) -> float:
+    return 100 * float(np.mean([read_json(folder / "summary.json")["mean"]["dice"] for folder in folders]))
+
+
+def _by_case(folders: list[Path]) -> np.ndarray:
+    return np.mean([list(case_dice(folder).values()) for folder in folders], 0)
+
+
+def _volume_errors(folders: list[Path]) -> str:
+    """Per class, the median over scans of how far the predicted volume lies from the reference's."""
+    ratios = defaultdict(list)
+    for row in (row for folder in folders for row in read_csv(folder / "metrics.csv")):
+        if reference := int(row["reference_voxels"] or 0):
+            ratios[row["class"]].append(int(row["predicted_voxels"]) / reference)
+    return ", ".join(f"{np.median(values) - 1:+.0%}" for values in ratios.values())
