@@ -24,9 +24,9 @@ def test_a_comparison_shares_pretraining_resumes_and_tabulates(cohort, tmp_path,
     out, steps, step = tmp_path / "out", [], MethodTrainer._iteration
     monkeypatch.setattr(MethodTrainer, "_iteration", lambda *arguments: steps.append(1) or step(*arguments))
     compare(cohort, out, "supervised,bcp,dcp", seeds="0")
-    assert len(steps) == 20 + 20 + 16
+    assert len(steps) == 20 + 20 + 10
     compare(cohort, out, "supervised,bcp,dcp,dcp+box_ratio=1/2")
-    assert len(steps) == 2 * (20 + 20 + 16 + 20)
+    assert len(steps) == 2 * (20 + 20 + 10 + 20)
     assert same(weights(out / "dcp" / "seed-1"), weights(train(cohort, tmp_path / "alone", iterations=20, seed=1)))
 
     def runs(method):

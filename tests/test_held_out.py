@@ -98,7 +98,7 @@ def validated(cohort, tmp_path):
 
 
 def test_the_best_weights_are_the_model_and_the_last_are_kept_even_across_a_kill(validated, tmp_path, monkeypatch):
-    scores, seen = {2: 0.1, 8: 0.9, 10: 0.5}, {}
+    scores, seen = {5: 0.1, 8: 0.9, 10: 0.5}, {}
 
     def score(self, trainer):
         seen[trainer.schedule.iteration] = deepcopy(trainer.network.state_dict())

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 from helpers import AFFINE, dice, load, predict, reoriented, save, save_dicom, scan, survey
-from monai.inferers import SlidingWindowInferer
 from scipy.spatial.transform import Rotation
 
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.inference import model as stitching
+from dcpseg.scripts.pipeline.sliding_windows import SlidingWindows
 
 ORIENTATIONS = [
     list(zip(order, signs, strict=True))
@@ -101,10 +101,8 @@ def test_slabs_and_chunks_agree_with_the_whole(model, tmp_path, monkeypatch):
     image = np.concatenate([scan(seed)[0] for seed in range(6)], 1).repeat(2, 1)[:, 1:]
     file = save(tmp_path / "long.nii", image, AFFINE @ np.diag([1, 0.5, 1, 1]))
     whole = load(predict(model, file, tmp_path / "whole", keep_largest=False)[0])[0]
-    stitched, call = [], SlidingWindowInferer.__call__
-    monkeypatch.setattr(
-        SlidingWindowInferer, "__call__", lambda self, x, f: stitched.append(x.shape) or call(self, x, f)
-    )
+    stitched, call = [], SlidingWindows.__call__
+    monkeypatch.setattr(SlidingWindows, "__call__", lambda self, x, f: stitched.append(x.shape) or call(self, x, f))
     monkeypatch.setattr(stitching, "SLAB_VALUES", 3 * 16 * 12 * 50)
     monkeypatch.setattr(stitching, "CHUNK_VALUES", 3 * 16 * 12 * 7)
     parts = load(predict(model, file, tmp_path / "parts", keep_largest=False)[0])[0]
@@ -115,7 +113,7 @@ def test_slabs_and_chunks_agree_with_the_whole(model, tmp_path, monkeypatch):
 
 def test_stitching_falls_back_to_the_host_when_the_device_is_full(model, cohort, tmp_path, monkeypatch):
     file = cohort.parent / "images" / "case8.nii.gz"
-    expected, call, attempts = predict(model, file, tmp_path / "a"), SlidingWindowInferer.__call__, []
+    expected, call, attempts = predict(model, file, tmp_path / "a"), SlidingWindows.__call__, []
 
     def full_once(self, *arguments):
         attempts.append(1)
@@ -123,6 +121,6 @@ def test_stitching_falls_back_to_the_host_when_the_device_is_full(model, cohort,
             raise torch.OutOfMemoryError
         return call(self, *arguments)
 
-    monkeypatch.setattr(SlidingWindowInferer, "__call__", full_once)
+    monkeypatch.setattr(SlidingWindows, "__call__", full_once)
     np.testing.assert_array_equal(load(predict(model, file, tmp_path / "b")[0])[0], load(expected[0])[0])
     assert len(attempts) == 2
