@@ -61,8 +61,9 @@ PLAN = Section(
             "sure_pieces",
             list_of(COUNT),
             "The label values that keep their largest piece and every other that the model is sure of. A piece is sure "
-            "if a quarter of it has a probability of 0.95, or is as sure as the largest. The plan takes the other "
-            "classes that are one piece in two labels or more, such as lesions. With `one_piece` given, it takes none.",
+            "if a quarter of it has a probability of 0.95, or is as sure as the largest. The plan takes organs that "
+            "have several pieces, and other classes that are one piece in two labels or more, such as lesions. With "
+            "`one_piece` given, it takes none.",
             jobs=TRAIN + PREDICT,
         ),
         _planned("channels", COUNT, "The number of channels.", jobs=TRAIN + PREDICT, inherited=True),
