@@ -147,7 +147,11 @@ unlabeled_stream:
   device: $@hardware.device
 bank_stream:
   _target_: scripts.pipeline.stream.Stream
-  sampler: {_target_: scripts.pipeline.bank.Bank, dataset: "@train::unlabeled_dataset", cropping: "@cropping"}
+  sampler:
+    _target_: scripts.pipeline.bank.Bank
+    dataset: "@train::unlabeled_dataset"
+    cropping: "@cropping"
+    labeled: "@train::dataset"
   reorient: "@reorient"
   warp: "@pseudo_warp"
   device: $@hardware.device

@@ -259,7 +259,6 @@ def test_check_writes_a_row_for_every_file_and_for_every_label_and_class(data, t
     assert [files["imagesTs/sub-07.mhd"][key] for key in ("part", "use", "subject")] == ["image", "test", "sub-07"]
     assert {name for name in files if files[name]["stands_out"]} == {
         "images/stack.tif",
-        "labels/case1.nii.gz",
         "labels/case2.nii.gz",
     }
     rows = read_csv(tmp_path / "out" / "labels.csv")
@@ -269,6 +268,7 @@ def test_check_writes_a_row_for_every_file_and_for_every_label_and_class(data, t
     assert float(rows[0]["ml"]) == pytest.approx(int(rows[0]["voxels"]) * 1.875e-3)
     drawn = str((sparse == 1).any((0, 1)).sum())
     assert (rows[2]["drawn_slices"], rows[2]["pieces"], rows[2]["slice_axis"]) == (drawn, drawn, "2")
+    assert float(rows[0]["drawn_share"]) == 1 and float(rows[2]["drawn_share"]) <= 0.5
     assert "lacks class 2" in rows[5]["stands_out"] and not rows[0]["stands_out"]
     (tmp_path / "out" / "labels.csv").write_text("id,diagnosis\n")
     with pytest.raises(InputError, match="left alone"):

@@ -26,7 +26,7 @@ Holders = dict[int, list[tuple[Record, Structure]]]  # by label value
 def _holders(survey: Survey) -> Holders:
     holders: Holders = defaultdict(list)
     for record in survey.everything:
-        for value, structure in record.label.structures.items() if record.label else ():
+        for value, structure in record.label.drawn.items() if record.label else ():
             holders[value].append((record, structure))
     return dict(sorted(holders.items()))
 
@@ -104,7 +104,7 @@ def _stray_values(survey: Survey, holders: Holders, meant: set[int]) -> set[int]
     labels = sum(bool(_values(record)) for record in survey.everything)
 
     def is_tiny(record: Record, structure: Structure) -> bool:
-        foreground = record.label.pieces.sum() if record.label else 0
+        foreground = sum(other.voxels for other in record.label.drawn.values()) if record.label else 0
         limit = max(SPECK, min(STRAY_LIMIT, STRAY_SHARE * foreground))
         return structure.voxels <= limit and 10 * structure.voxels < foreground
 
@@ -118,17 +118,18 @@ def class_findings(survey: Survey, options: DataOptions) -> Iterator[Finding]:
     strays = set() if options.classes else _stray_values(survey, holders, _meant(survey, options))
     for record in labelled:
         if record.label and (found := sorted(_values(record) & strays)):
-            voxels = sum(record.label.structures[value].voxels for value in found)
+            voxels = sum(record.label.drawn[value].voxels for value in found)
             text = f"has {voxels} stray voxel{'s' * (voxels > 1)} of the value {_listed(found)}"
             yield Finding(record.case, text, found[0], "Erase them, or they become a class.")
     for value, structures in holders.items():
         name = survey.class_name(value)
-        yield from _odd_structures(structures, value, name)
+        if whole := [(record, structure) for record, structure in structures if record.is_whole]:
+            yield from _odd_structures(whole, value, name)
         if value not in strays and not any(value in label.structures for label in survey.labels):
             text = f"has {name}, which no training label has, so it is neither learnt nor scored"
             yield from (Finding(record.case, text, value) for record, _ in structures)
         if len(labelled) < 2 * len(structures):
-            lacking = (record for record in labelled if value not in _values(record))
+            lacking = (record for record in labelled if record.is_whole and value not in _values(record))
             yield from (Finding(record.case, f"lacks {name}, which most labels have", value) for record in lacking)
 
 
@@ -142,7 +143,7 @@ def _odd_structures(structures: list[tuple[Record, Structure]], value: int, name
         if mostly_whole and structure.speck_distance > FAR:
             text = f"{name} has stray voxels, {structure.speck_distance} voxels from the rest of it"
             yield Finding(record.case, text, value)
-        if structure.is_sparse:
+        if structure.is_sparse and not structure.in_sheets:
             axis = structure.drawn_axis(record.image.steps)
             text = (
                 f"{name} is drawn on {len(structure.slices[axis])} of the {structure.span[axis]} slices that it spans"

@@ -23,6 +23,7 @@ Features = dict[int, np.ndarray]  # by label value: three coordinates, and then 
 
 def exchanged_classes(survey: Survey) -> Iterator[Finding]:
     records = [record for record in survey.everything if record.label and len(record.label.structures) > 1]
+    records = [record for record in records if record.is_whole]  # a few slices show places too roughly
     features = list(map(_features, records))
     for index, (record, own) in enumerate(zip(records, features, strict=True)):
         comparable = (other for place, other in enumerate(features) if place != index and own.keys() <= other.keys())

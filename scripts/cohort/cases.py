@@ -14,6 +14,7 @@ from ..io import formats
 from ..io.channels import join_channels
 from ..io.names import printable
 from ..io.volume import Volume, grid_differences
+from ..labels.scheme import BACKGROUND, means_undrawn
 from .masks import Choice, join_parts, parts_of
 from .naming import common_name, words
 from .studies import Offer
@@ -38,6 +39,8 @@ class Case:
         masks: the label's files that each hold one structure, with its name.
         structures: the classes to make from the label's structures, if it is masks, an RTSTRUCT or a SEG.
         format: that of its prediction, if not the scan's own.
+        ignore: the setting of that name.
+        drawn_on: the setting of that name, or "slices" if the other labels show that this one is drawn so.
     """
 
     image: tuple[Path, ...]
@@ -55,6 +58,8 @@ class Case:
     masks: tuple[tuple[Path, str], ...] = ()
     structures: tuple[Choice, ...] = ()
     format: str | None = None
+    ignore: int | None = None
+    drawn_on: str = "auto"
 
     @property
     def person(self) -> str:
@@ -82,7 +87,7 @@ class Case:
     def read_label(self, grid: Volume | None = None) -> Volume:
         """The label in whole numbers, with named segments at the cohort's values: as stored, or placed on `grid`."""
         if self.has_structures:
-            return self._join_structures(grid)
+            return self.matched_by_name(self._join_structures(grid))
         volume, file = self._read(self.label, "label"), self.label[0]
         if len(volume.data) > 1:
             raise InputError(f"{file}: has {len(volume.data)} channels. Save one map, with a value per class.")
@@ -128,9 +133,22 @@ class Case:
             "tells which is right. Give --nifti_form qform or --nifti_form sform."
         )
 
+    def ignored_values(self, stored: Volume) -> list[int]:
+        """The values that mark voxels as not drawn, in this case's label as it is stored."""
+        values = [value for value, name in stored.segments.items() if means_undrawn(name)]
+        return [*values, self.ignore] if self.ignore and not self.has_structures else values
+
     def matched_by_name(self, label: Volume) -> Volume:
-        """This case's `label` with each named segment at the cohort's value, and with no other names."""
-        if self.segments is None or not label.segments or self.has_structures:
+        """This case's `label` with each named segment at the cohort's value, and with no other names.
+
+        Voxels that are marked to ignore become 0. `coverage_of` tells them from the background.
+        """
+        if self.segments is None:
+            return label
+        if ignored := self.ignored_values(label):
+            data = renumber(label.data, dict.fromkeys(ignored, BACKGROUND))
+            label = replace(label, data=data, segments={v: n for v, n in label.segments.items() if v not in ignored})
+        if not label.segments or self.has_structures:
             return label
         known = {words(name): (name, value) for name, value in self.segments}
         matches = {stored: known[words(name)] for stored, name in label.segments.items() if words(name) in known}

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..errors import InputError
 from ..io import formats
+from ..labels.scheme import means_undrawn
 from .cases import Case, Cohort
 from .masks import Choice, Part, parts_of
 from .naming import words
@@ -58,7 +59,7 @@ def structures_held(cases: Sequence[Case]) -> Held:
     for case in (case for case in cases if case.has_structures):
         try:
             parts = parts_of(case.label, dict(case.masks))
-            held[case] = [replace(part, mask=None) for part in parts if part.drawn]
+            held[case] = [replace(part, mask=None) for part in parts if part.drawn and not means_undrawn(part.name)]
         except InputError:
             continue
     return held

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..io import formats
+from ..labels.scheme import means_undrawn
 from .cases import Case, Cohort, changed, named
 from .channels import group_channels, numbered_suffixes, other_contrasts
 from .choices import known_values, with_structures
@@ -21,7 +22,8 @@ from .segments import match_segments
 from .subjects import with_subjects
 from .walk import is_own_output, list_files
 
-_READING = {"label_grid": "world", "nifti_form": "auto"}  # the settings that a case carries, and their defaults
+# The settings that a case carries, and their defaults.
+_READING = {"label_grid": "world", "nifti_form": "auto", "ignore": None, "drawn_on": "auto"}
 
 
 def find_cohort(source: Path, labeled: int | None = None) -> Cohort:
@@ -79,7 +81,24 @@ def _with_series(cases: list[Case], options: DataOptions) -> list[Case]:
 def with_reading(cases: list[Case], options: DataOptions, cohort: Cohort) -> list[Case]:
     """The cases with the settings for reading. One that is given wins over the one that a run's datalist repeats."""
     cohort.reading |= {name: getattr(options, name) for name in _READING if getattr(options, name) != _READING[name]}
+    _set_ignore_apart(options, cohort)
     return [replace(case, **{name: cohort.reading.get(name, _READING[name]) for name in _READING}) for case in cases]
+
+
+def _set_ignore_apart(options: DataOptions, cohort: Cohort) -> None:
+    """The value that marks voxels as not drawn is no class, although a data set declares it among them."""
+    declared = {value for value, name in cohort.class_names.items() if value and means_undrawn(name)}
+    values = declared | {cohort.reading.get("ignore")} - {None}
+    if len(values) > 1:
+        raise InputError(
+            f"ignore is {cohort.reading.get('ignore')}, but the data set declares {min(declared)}. Drop one."
+        )
+    for value in values:
+        if value in (options.classes or {}).values():
+            raise InputError(f"classes names the value {value}, which marks voxels to ignore. Leave it out.")
+        cohort.reading["ignore"] = value
+        cohort.class_names.pop(value, None)
+        cohort.declared.discard(value)
 
 
 def _with_segments(cases: list[Case], options: DataOptions, cohort: Cohort) -> list[Case]:

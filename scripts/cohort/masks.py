@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..io import formats
 from ..io.volume import Volume
+from ..labels.scheme import BACKGROUND, IGNORE, means_undrawn
 from .naming import words
 
 if TYPE_CHECKING:
@@ -99,8 +100,14 @@ def _lay(drawing: "Drawing", structure: "Structure", grid: Volume) -> np.ndarray
 
 
 def join_parts(parts: Sequence[Part], choices: Sequence[Choice], grid: Volume, read_mask: ReadMask) -> Volume:
-    """One label map on `grid`. The spellings of one class are united, and classes may not overlap."""
-    label = np.zeros(grid.shape, np.min_scalar_type(max((choice.value for choice in choices), default=0)))
+    """One label map on `grid`. The spellings of one class are united, and classes may not overlap.
+
+    A structure named `ignore` takes a spare value, wherever no class is drawn.
+    """
+    marks = [part for part in parts if part.drawn and means_undrawn(part.name)]
+    parts = [part for part in parts if not means_undrawn(part.name)]
+    highest = max((choice.value for choice in choices), default=0) + bool(marks)
+    label = np.zeros(grid.shape, np.min_scalar_type(highest))
     names = {choice.value: choice.name for choice in choices}
     sources: dict[str, Part] = {}
 
@@ -125,6 +132,9 @@ def join_parts(parts: Sequence[Part], choices: Sequence[Choice], grid: Volume, r
                     f"--structures 'both={other}|{choice.name}'."
                 )
             label[mask] = choice.value
+    for part in marks:
+        label[voxels(part) & (label == BACKGROUND)] = highest
+        names[highest] = IGNORE
     volume = Volume(label[None], grid.affine, segments=names)
     # The mark says that this is a model's output, whichever of its structures were chosen.
     return replace(volume, mark=volume.fingerprint()) if any(part.predicted for part in parts) else volume

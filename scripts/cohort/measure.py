@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..io.volume import Volume
+from ..labels.slices import Slices
 from .values import looks_like_mask
 
 THUMBNAIL = 12  # voxels a side
@@ -54,6 +55,7 @@ class Structure:
         profiles: per axis, its voxels in THUMBNAIL equal bins of the scan.
         median: per channel, the median of the image within it.
         high: per channel, the 99.5th percentile of the image within it.
+        in_sheets: whether it is plainly drawn on separate slices.
     """
 
     pieces: np.ndarray
@@ -65,6 +67,7 @@ class Structure:
     profiles: np.ndarray
     median: np.ndarray
     high: np.ndarray
+    in_sheets: bool = False
 
     @property
     def voxels(self) -> int:
@@ -93,8 +96,23 @@ class Structure:
 
 
 @dataclass(frozen=True)
+class DrawnPart:
+    """What is drawn of a label that is not whole.
+
+    Args:
+        structures: by label value, the drawn voxels alone.
+        share: of the scan's voxels.
+        slices: those that it is drawn on, if its file does not mark the rest.
+    """
+
+    structures: dict[int, Structure]
+    share: float
+    slices: Slices | None
+
+
+@dataclass(frozen=True)
 class LabelFacts:
-    """One label.
+    """One label. If it is partly drawn, its sizes, places and pieces are estimated from that part.
 
     Args:
         structures: by label value.
@@ -103,6 +121,8 @@ class LabelFacts:
         extent: the size of the box around all foreground.
         low: per channel, the 0.5th percentile of the image within the foreground.
         high: per channel, the 99.5th.
+        part: what is drawn, unless all is.
+        slice_evidence: see `Coverage.evidence`.
     """
 
     structures: dict[int, Structure]
@@ -111,6 +131,13 @@ class LabelFacts:
     extent: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    part: DrawnPart | None = None
+    slice_evidence: float = 0.0
+
+    @property
+    def drawn(self) -> dict[int, Structure]:
+        """The structures as they are drawn, with nothing estimated."""
+        return self.part.structures if self.part else self.structures
 
     @property
     def whole(self) -> bool:

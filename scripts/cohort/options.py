@@ -23,6 +23,8 @@ class DataOptions:
         labeled: how many training labels to keep. The rest are hidden.
         classes: label values by name, if the user gives them.
         merge_classes: whether all classes count as one.
+        ignore: the label value that marks voxels as not drawn.
+        drawn_on: "slices" or "volume", to overrule what the labels' shapes tell.
         channel_suffixes: each channel's place by the ending of its files, if the user or a model gives them.
         use_channels: the channels to take from each scan, if not all.
         intensity: how each channel is normalised, if the user says so.
@@ -51,6 +53,8 @@ class DataOptions:
     structures: Sequence[str] = ()
     derivatives: str | None = None
     format: str | None = None
+    ignore: int | None = None
+    drawn_on: str = "auto"
     earlier_classes: Mapping[str, int] | None = None
 
     @classmethod

@@ -23,6 +23,11 @@ class Record:
         return f"{self.image_digest} {self.label_digest} {spacing}"
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it has a label in which every voxel is drawn."""
+        return self.label is not None and self.label.part is None
+
+    @property
     def identities(self) -> list[str]:
         """Two cases that share one of these belong on the same side of any split: the scan, and its subject."""
         return [self.image_digest, *([f"subject {subject_key(self.case.subject)}"] if self.case.subject else [])]

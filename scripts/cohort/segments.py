@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..io import formats
+from ..labels.scheme import means_undrawn
 from .cases import Case
 from .naming import is_named_as_label, words
 
@@ -51,7 +52,7 @@ def match_segments(cases: Sequence[Case], known: Mapping[str, int], chosen: bool
     A name in `known` takes its value from there, and any other the value that most files give it. With `chosen`,
     `known` is the user's own list, and settles names that would otherwise be in doubt.
     """
-    stored = {case: formats.segment_names(case.label[0]) for case in cases if case.label and not case.has_structures}
+    stored = {case: _class_segments(case) for case in cases if case.label and not case.has_structures}
     spellings = {words(name): name for names in reversed(stored.values()) for name in names.values()}
     given = {words(name): value for name, value in known.items() if has_name(name)}
     if not given.keys() & spellings.keys():  # then `known` only renames values
@@ -73,6 +74,11 @@ def match_segments(cases: Sequence[Case], known: Mapping[str, int], chosen: bool
     table.values = {spellings[name]: value for name, value in values.items()}
     table.problems += _unnamed_in_doubt(files, given, values)
     return table
+
+
+def _class_segments(case: Case) -> dict[int, str]:
+    names = formats.segment_names(case.label[0])
+    return {value: name for value, name in names.items() if value != case.ignore and not means_undrawn(name)}
 
 
 def _without(files: Sequence[_File], names: set[str]) -> list[_File]:

@@ -1,11 +1,15 @@
 """Measuring a label, and each class in it."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 
 from ..io.volume import Volume
+from ..labels.partial import estimate_whole
 from ..labels.pieces import pieces
-from .measure import THUMBNAIL, LabelFacts, Structure, count_faces, finite_sample, limits
+from ..labels.slices import SURE, Slices, find_slices
+from .measure import THUMBNAIL, DrawnPart, LabelFacts, Structure, count_faces, finite_sample, limits
 from .values import label_values, renumber
 
 SPECK = 10  # voxels: a piece this small is more likely a slip of the brush than a finding
@@ -31,6 +35,20 @@ def measure_label(label: np.ndarray, image: Volume, names: dict[int, str], file:
     return LabelFacts(structures, names, sizes, stop - start, low, high)
 
 
+def measure_partial(
+    drawn: LabelFacts, label: np.ndarray, undrawn: np.ndarray, slices: Slices | None, image: Volume
+) -> LabelFacts:
+    """The whole structures' shapes as far as the `drawn` part shows them, with that part's own intensities."""
+    whole = measure_label(estimate_whole(label, undrawn, image.steps), image, drawn.names, "label")
+    structures = {
+        value: replace(whole.structures[value], median=structure.median, high=structure.high)
+        for value, structure in drawn.structures.items()
+    }
+    part = DrawnPart(drawn.structures, 1 - float(undrawn.mean()), slices)
+    # Filling in can join classes that lie close together, so only the drawn voxels say whether they touch.
+    return replace(whole, structures=structures, pieces=drawn.pieces, low=drawn.low, high=drawn.high, part=part)
+
+
 def _measure_structure(mask: np.ndarray, box: tuple[slice, ...], image: Volume) -> Structure:
     """`mask` is the class within its `box`."""
     numbered, sizes = pieces(mask)
@@ -41,7 +59,7 @@ def _measure_structure(mask: np.ndarray, box: tuple[slice, ...], image: Volume) 
         np.histogram((place + 0.5) / n, THUMBNAIL, (0, 1), weights=count)[0]
         for place, n, count in zip(places, image.shape, counts, strict=True)
     ]
-    return Structure(
+    structure = Structure(
         pieces=np.sort(sizes)[::-1],
         centroid=np.array([place @ count / count.sum() for place, count in zip(places, counts, strict=True)]),
         box=np.array([[span.start for span in box], [span.stop for span in box]]),
@@ -52,6 +70,8 @@ def _measure_structure(mask: np.ndarray, box: tuple[slice, ...], image: Volume) 
         median=np.array([np.median(sample) for sample in samples]),
         high=limits(samples)[1],
     )
+    slices = find_slices(mask, image.spacing) if structure.is_sparse else None
+    return replace(structure, in_sheets=slices is not None and slices.evidence >= SURE)
 
 
 def _speck_distance(numbered: np.ndarray, sizes: np.ndarray) -> int:

@@ -29,9 +29,7 @@ def cohort_table(survey: Survey) -> list[list[str]]:
     rows = [["", "scans", "subjects", "channels", "size (voxels)", "spacing (mm)", "foreground"]]
     for use, records in survey.records.items():
         if images := [record.image for record in records]:
-            shares = [
-                sum(s.voxels for s in r.label.structures.values()) / r.image.shape.prod() for r in records if r.label
-            ]
+            shares = [sum(s.voxels for s in r.label.drawn.values()) / r.image.shape.prod() for r in records if r.label]
             rows.append(
                 [
                     use,
@@ -88,7 +86,7 @@ def describe_cohort(survey: Survey) -> str:
         notes.append(f"The labels of {len(survey.cohort.hidden)} unlabelled scans are hidden.")
     if len(survey.cohort.labeled) == 1:
         notes.append("There is only one labelled scan, so copy-paste mixes crops of that scan. More labels will help.")
-    if not survey.cohort.unlabeled:
+    if not survey.cohort.unlabeled and all(record.is_whole for record in survey.records["labeled"]):
         notes.append("There are no unlabelled scans, so training is supervised, on the labels alone.")
     odd = [finding for finding in survey.findings if not finding.remedy]
     lines = ["Cohort", text_table(cohort_table(survey)), *(f"  Note: {note}" for note in notes)]

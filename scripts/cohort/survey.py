@@ -14,18 +14,21 @@ from tqdm import tqdm
 from ..errors import InputError
 from ..io.volume import Volume
 from ..labels.scheme import LabelScheme
+from ..labels.slices import is_usual
 from .audit_classes import class_findings, class_problems
+from .audit_coverage import coverage_findings, coverage_notes, coverage_problems
 from .audit_exchanges import exchanged_classes
 from .audit_leaks import leaks
 from .audit_scans import channel_problems, scan_findings
 from .cases import Case
+from .coverage import coverage_of
 from .layouts import read_cohort
 from .listing import MODEL_OUTPUT
 from .measure import measure_image
 from .options import DataOptions
 from .provenance import DRAFTS, LABEL, PREDICTION, Written
 from .records import Finding, Record, Survey
-from .structures import measure_label
+from .structures import measure_label, measure_partial
 
 __all__ = ["Record", "Survey", "array_digest", "in_threads", "survey_dataset", "view"]
 
@@ -63,6 +66,9 @@ def survey_dataset(options: DataOptions) -> Survey:
     _unlabel_predictions(survey)
     survey.problems += [*class_problems(survey, options), *channel_problems(survey), *leaks(survey)]
     survey.findings = [*scan_findings(survey, options), *class_findings(survey, options), *exchanged_classes(survey)]
+    survey.problems += coverage_problems(survey)
+    survey.findings += coverage_findings(survey)
+    survey.notes += coverage_notes(survey)
     stopping = [finding for finding in survey.findings if finding.remedy]
     survey.problems += [_as_problem(finding) for finding in stopping if not _is_accepted(finding.case, options)]
     return survey
@@ -88,7 +94,21 @@ def _read_cases(options: DataOptions) -> Survey:
             survey.records[use].append(result)
         else:
             survey.problems += result
+    _settle_doubtful_slices(survey, lambda case: _examine(case, options, written))
     return survey
+
+
+def _settle_doubtful_slices(survey: Survey, examine: Callable[[Case], Record | list[str]]) -> None:
+    """A small section on one slice may be a whole lesion. It is a slice if the other labels of its use are."""
+    for records in survey.records.values():
+        labels = {index: record.label for index, record in enumerate(records) if record.label and record.label.drawn}
+        if is_usual([label.slice_evidence for label in labels.values()]):
+            for index in (index for index, label in labels.items() if label.slice_evidence and not label.part):
+                again = examine(replace(records[index].case, drawn_on="slices"))
+                if isinstance(again, Record):
+                    records[index] = again
+                else:
+                    survey.problems += again
 
 
 def _examine(case: Case, options: DataOptions, written: Written) -> Record | list[str]:
@@ -114,12 +134,15 @@ def _examine(case: Case, options: DataOptions, written: Written) -> Record | lis
         label = case.matched_by_name(stored)
         data = replace(label, affine=image.affine).canonical().data
         trained = LabelScheme({}, options.merge_classes).as_trained(data[0])
-        return replace(
-            record,
-            case=replace(case, corrected=source != LABEL),
-            label_digest=array_digest(data),
-            label=measure_label(trained, canonical, {} if options.merge_classes else label.segments, case.label[0]),
-        )
+        facts = measure_label(trained, canonical, {} if options.merge_classes else label.segments, case.label[0])
+        coverage = coverage_of(case, stored)
+        digest = array_digest(data)
+        if coverage.undrawn is not None:
+            undrawn = image.to_canonical(coverage.undrawn)
+            facts = measure_partial(facts, trained, undrawn, coverage.slices, canonical)
+            digest += array_digest(undrawn[None])
+        facts = replace(facts, slice_evidence=coverage.evidence)
+        return replace(record, case=replace(case, corrected=source != LABEL), label_digest=digest, label=facts)
     except InputError as error:
         return list(dict.fromkeys([*problems, *error.args]))
 
@@ -133,7 +156,8 @@ def _unlabel_predictions(survey: Survey) -> None:
             found = examined.get(case.image, case)
             if case.label and not found.label:
                 cohort.pass_over(case.label, MODEL_OUTPUT)
-            cases[index] = replace(case, label=case.label if found.label else (), corrected=found.corrected)
+            label = case.label if found.label else ()
+            cases[index] = replace(case, label=label, corrected=found.corrected, drawn_on=found.drawn_on)
     cohort.unlabeled += [case for case in cohort.labeled if not case.label]
     cohort.labeled = [case for case in cohort.labeled if case.label]
     survey.records["unlabeled"] += [record for record in survey.records["labeled"] if not record.label]

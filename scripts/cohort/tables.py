@@ -16,7 +16,7 @@ FILE_COLUMNS = ["file", "part", "case", "subject", "use", "size", "spacing", "no
 SERIES_COLUMNS = ["file", "patient", "study", "modality", "number", "description", "slices", "labelled", "used"]
 LABEL_COLUMNS = [
     *("case", "subject", "use", "source", "class", "name", "voxels", "ml", "pieces", "largest_piece_share"),
-    *("drawn_slices", "spanned_slices", "slice_axis", "stands_out", "file"),
+    *("drawn_slices", "spanned_slices", "slice_axis", "drawn_share", "stands_out", "file"),
 ]
 
 
@@ -88,6 +88,7 @@ def label_rows(survey: Survey) -> list[Row]:
             "class": value,
             "name": survey.class_name(value),
             **_measures(record, value),
+            "drawn_share": round(record.label.part.share, 4) if record.label.part else 1,
             "stands_out": "; ".join(findings[record.case, value]),
             "file": record.case.label[0],
         }
@@ -99,7 +100,7 @@ def label_rows(survey: Survey) -> list[Row]:
 
 
 def _measures(record: Record, value: int) -> Row:
-    structure = record.label.structures.get(value) if record.label else None
+    structure = record.label.drawn.get(value) if record.label else None
     voxels = structure.voxels if structure else 0
     row: Row = {"voxels": voxels, "ml": None, "pieces": 0, "drawn_slices": 0}
     if record.image.voxel_ml is not None:

@@ -44,6 +44,21 @@ READING = Section(
             "merge_classes", flag, False, "Every label value but 0 is one class.", jobs=TRAIN + PREDICT, inherited=True
         ),
         Setting(
+            "ignore",
+            COUNT,
+            None,
+            "The label value that marks voxels as [not drawn](labelling.md#scribbles-and-boxes).",
+            jobs=TRAIN + EVALUATE,
+        ),
+        Setting(
+            "drawn_on",
+            choice("auto", "slices", "volume"),
+            "auto",
+            "Whether labels are drawn on [separate `slices`](labelling.md#slices) or on the whole `volume`. "
+            "By default their shapes tell.",
+            jobs=TRAIN + EVALUATE,
+        ),
+        Setting(
             "label_grid",
             choice("world", "voxels"),
             "world",

@@ -82,6 +82,11 @@ class Volume:
         return None if self.affine is None else steps_of(self.affine)
 
     @property
+    def steps(self) -> np.ndarray:
+        """The spacing, or ones if the format stores none."""
+        return np.ones(3) if self.affine is None else steps_of(self.affine)
+
+    @property
     def placement(self) -> np.ndarray:
         """The affine for programs that need one: the identity, if the format stores none."""
         return np.eye(4) if self.affine is None else self.affine
@@ -92,6 +97,10 @@ class Volume:
     def canonical(self) -> "Volume":
         """A view with its axes nearest to right, anterior and superior."""
         return self._turned(self._orientation())
+
+    def to_canonical(self, array: np.ndarray) -> np.ndarray:
+        """A 3D `array` in this volume's axis order, on the canonical view's grid."""
+        return orientations.apply_orientation(array, self._orientation())
 
     def from_canonical(self, array: np.ndarray) -> np.ndarray:
         """A 3D `array` on the canonical view's grid, in this volume's axis order."""

@@ -10,6 +10,12 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 BACKGROUND = 0  # as a value in a file, and as an index
+UNDRAWN = 255  # among a partly drawn label's indices: a voxel of which nothing is known
+IGNORE = "ignore"  # the name of the value, segment or structure that marks such voxels in a file
+
+
+def means_undrawn(name: str) -> bool:
+    return name.strip().casefold() == IGNORE
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,8 @@ class LabelScheme:
 
     A file holds *values*. Training and prediction work on *indices*: 0 for the background, and then the
     classes in their order. The network has one channel per index. Classes exclude each other, so the
-    activation is a softmax. Every voxel counts as drawn: one that has no class is background.
+    activation is a softmax. A drawn voxel that has no class is background. One that is not drawn has the index
+    UNDRAWN, and takes no part in a loss or a score.
 
     Tensors are (sample, channel, *space), unless a method takes the channels' `axis`.
 
@@ -55,13 +62,23 @@ class LabelScheme:
         """A file's values as the model knows them, and so as its predictions are scored against them."""
         return np.minimum(label, 1) if self.merged else label
 
-    def encode(self, label: np.ndarray) -> np.ndarray:
+    def encode(self, label: np.ndarray, undrawn: np.ndarray | None = None) -> np.ndarray:
         """From a file's values to indices. A value that is no class becomes background."""
         label = self.as_trained(label)
         indices = np.zeros(label.shape, np.uint8)
         for index, value in enumerate(self.classes.values(), 1):
             indices[label == value] = index
+        if undrawn is not None:
+            indices[undrawn] = UNDRAWN
         return indices
+
+    def drawn(self, indices: Any) -> Any:
+        """Where an array or a tensor of indices is drawn."""
+        return indices <= len(self.classes)
+
+    def overlay(self, guess: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        """A model's `guess` wherever `indices` is not drawn. Drawn voxels always win."""
+        return np.where(self.drawn(indices), indices, guess)
 
     def decode(self, indices: np.ndarray) -> np.ndarray:
         """From indices to values, in the smallest type that holds them."""

@@ -40,8 +40,13 @@ class Batch:
 
 
 def labeled_batch(draw: Draw) -> Batch:
+    """Voxels that are not drawn are ignored."""
     assert draw.label is not None
-    return Batch.of(draw.image, draw.label, REAL)
+    batch = Batch.of(draw.image, draw.label, REAL)
+    if draw.crops.labels is None:
+        return batch
+    drawn = draw.crops.labels.drawn(batch.label)
+    return Batch(batch.image, batch.label * drawn, batch.source * drawn)
 
 
 def join(first: Batch, second: Batch) -> Batch:

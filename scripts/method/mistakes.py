@@ -46,7 +46,9 @@ class MistakeFinder:
             images = torch.tensor(image[None], dtype=torch.float32, device=next(network.parameters()).device)
             with eval_mode(network):
                 guess, _ = labels.label_map(self.inferer(images, partial(self.forward, network)))
-            self.sampler.mistakes[index] = spread_points(labels.foreground(guess) & (guess != truth))
+            assert truth is not None
+            wrong = guess != labels.overlay(guess, truth)
+            self.sampler.mistakes[index] = spread_points(labels.foreground(guess) & wrong)
 
     def state(self) -> dict[str, Stateful]:
         return {"mistakes": self.sampler, "mistakes_rota": self.rota}

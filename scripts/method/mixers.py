@@ -62,7 +62,10 @@ class DoubleCopyPaste:
         a, b = swap(labeled, unlabeled, mask)
         if self.flag_first:
             return a, b
-        return Batch.of(a.image, a.label, REAL), Batch.of(b.image, b.label, PSEUDO)
+        # What a label leaves open stays open, wherever it goes.
+        a_source = torch.where(mask, labeled.source, REAL)
+        b_source = torch.where(mask | (labeled.source == REAL), PSEUDO, labeled.source)
+        return replace(a, source=a_source), replace(b, source=b_source)
 
 
 class SideBySide:

@@ -33,6 +33,8 @@ class Rota:
 
     def due(self, step: Step, at_least: int = 0) -> Iterator[int]:
         """The scans that this step can afford. The first `at_least` of them are free."""
+        # A raised budget sets the progress back.
+        self.next_turns = np.minimum(self.next_turns, step.progress + 1 / self.rounds)
         self.balance = min(self.balance, 0) + self.earned
         while (at_least > 0 or self.balance > 0) and (self.next_turns <= step.progress).any():
             index = int(step.rng.choice(np.flatnonzero(self.next_turns == self.next_turns.min())))

@@ -32,7 +32,7 @@ class LabelWholeScans(PseudoLabelSource):
     """The teachers label whole scans in turn. Each step crops the admitted ones where it cropped the labelled scans.
 
     The path's teacher searches the scan. The other looks again around what it found, at the mirror image if one is
-    safe, and the ensemble decides between them.
+    safe, and the ensemble decides between them. In a scan that is partly drawn, the drawn voxels overrule both.
 
     Args:
         labeler: has the teachers, and applies the ensemble.
@@ -88,11 +88,14 @@ class LabelWholeScans(PseudoLabelSource):
         self, index: int, step: Step, path: int, labeled: Draw, student: nn.Module
     ) -> tuple[Entry, dict[str, Tensor]]:
         teachers = self.labeler.teachers
-        images = torch.tensor(self.bank.dataset[index][0][None], dtype=torch.float32, device=self.stream.device)
+        image, drawn = self.bank.dataset[index]
+        images = torch.tensor(image[None], dtype=torch.float32, device=self.stream.device)
         searcher = path % len(teachers.networks)
         found = teachers.probabilities(teachers.networks[searcher], images, self.inferer)
         raw, certainty = self.labels.label_map(found)
         cleaned = self.piece_rule(raw, certainty)
+        if drawn is not None:
+            cleaned = self.labels.overlay(cleaned, drawn)
         mistakes = spread_points(raw != cleaned)
         margin = np.ceil(CONTEXT * self.bank.patch).astype(int)
         box = box_around(self.labels.foreground(cleaned), margin) or tuple(slice(0, n) for n in self.bank.patch)
@@ -107,9 +110,13 @@ class LabelWholeScans(PseudoLabelSource):
         )
         mean = torch.stack(probabilities).mean(0)
         label = self.piece_rule(batch.label[0, 0].cpu().numpy(), self.labels.label_map(mean)[1])
+        left_out = (batch.source[0, 0] == IGNORED).cpu().numpy()
+        if drawn is not None:
+            label = self.labels.overlay(label, drawn[box])
+            left_out &= ~self.labels.drawn(drawn[box])
         volumes = np.bincount(label.ravel(), minlength=self.labels.channels)[1:]
         entry = Entry(
-            maps=np.stack([label, (batch.source[0, 0] == IGNORED).cpu().numpy()]),
+            maps=np.stack([label, left_out]),
             start=np.array([side.start for side in box]),
             mistakes=mistakes,
             confidence=expected_dice(label, mean[0].cpu().numpy()),

@@ -49,10 +49,11 @@ class Bank(Sampler):
     Args:
         dataset: the unlabelled scans.
         cropping: what to crop.
+        labeled: the labelled scans. Those that are partly drawn join the bank, for the teachers to fill in.
     """
 
-    def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
-        super().__init__(dataset, cropping)
+    def __init__(self, dataset: CachedVolumes, cropping: Cropping, labeled: CachedVolumes | None = None) -> None:
+        super().__init__(dataset if labeled is None else dataset.with_partial_labels(labeled), cropping)
         self.entries: dict[int, Entry] = {}  # by scan, the oldest first
         self.admitted: list[int] = []
 

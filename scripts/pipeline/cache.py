@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from torch.utils.data import Dataset
@@ -61,6 +63,14 @@ class CachedVolumes(Dataset):
                     with atomic(path) as file:
                         np.save(file, tensor.numpy())
         return image_file, label_file if labelled else None
+
+    def with_partial_labels(self, labeled: "CachedVolumes") -> Self:
+        """These scans, and after them those of `labeled` that are partly drawn. No file is written again."""
+        partial = [index for index, record in enumerate(labeled.data) if not record.is_whole]
+        joined = copy(self)
+        joined.data = [*self.data, *(labeled.data[index] for index in partial)]
+        joined._files = [*self._files, *(labeled._files[index] for index in partial)]
+        return joined
 
     def __len__(self) -> int:
         return len(self._files)

@@ -10,11 +10,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..cohort.cases import Case
+from ..cohort.coverage import coverage_of
 from ..cohort.measure import finite_sample
 from ..cohort.survey import view
 from ..cohort.values import label_values
 from ..errors import InputError
 from ..io.volume import Volume, check_size
+from ..labels.partial import resize_partial
 from ..labels.pieces import box_around
 from ..labels.scheme import LabelScheme
 
@@ -70,8 +72,12 @@ class Preprocessor:
         )
         margin = None if ready or not case.label else self.crop_to_label
         label = None
+        undrawn = None
         if with_label or margin:
-            label = replace(case.read_label(scan), affine=grid.affine).canonical().data[0]
+            stored = replace(case, segments=None).read_label(scan)
+            label = grid.to_canonical(case.matched_by_name(stored).data[0])
+            if (undrawn := coverage_of(case, stored).undrawn) is not None:
+                undrawn = grid.to_canonical(undrawn)
         box = tuple(slice(0, n) for n in image.shape)
         if margin and label is not None:
             box = box_around(self.labels.foreground(label), np.ceil(margin / scale).astype(int)) or box
@@ -88,15 +94,19 @@ class Preprocessor:
             resize(torch.from_numpy(normalise(channel, box, kind, window, self.clip_intensity)), shape)
             for channel, kind, window in zip(image.data, itertools.cycle(kinds), itertools.cycle(self.windows))
         ]
-        indices = self._resize_label(label[box], shape) if with_label and label is not None else None
+        indices = None
+        if with_label and label is not None:
+            indices = self._resize_label(label[box], None if undrawn is None else undrawn[box], shape)
         empty = np.broadcast_to(np.uint8(0), (1, *grid.shape))
         return Prepared(torch.stack(channels), indices, replace(scan, data=empty), replace(grid, data=empty), box)
 
-    def _resize_label(self, label: np.ndarray, shape: list[int]) -> Tensor:
+    def _resize_label(self, label: np.ndarray, undrawn: np.ndarray | None, shape: list[int]) -> Tensor:
         """Each voxel takes the class that covers most of it."""
-        indices = self.labels.encode(label)
+        indices = self.labels.encode(label, undrawn)
         if list(indices.shape) == shape:
             return torch.from_numpy(indices)
+        if undrawn is not None:
+            return torch.from_numpy(resize_partial(indices, shape))
         result = torch.zeros(shape, dtype=torch.uint8)
         most = torch.full(shape, -1.0)
         signs = [1 - 2 * (torch.arange(n) % 2) for n in shape]

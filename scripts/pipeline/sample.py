@@ -10,10 +10,13 @@ from numpy.random import Generator
 from torch import Tensor
 
 from ..io.volume import patch_axes, window
+from ..labels.partial import estimate_whole
 from ..labels.pieces import FOREGROUND, balanced_size
+from ..labels.scheme import LabelScheme
 from .cache import CachedVolumes
 
 POINTS_PER_CLASS = 1000  # voxels kept to aim at, in each label: enough to cover a structure
+NEAR_DRAWN = 0.25  # of the patch: the furthest that a crop's centre may lie from a drawn voxel
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Crops:
     centres: np.ndarray  # in each scan's voxels
     shapes: list[np.ndarray]  # of the scans
     site: Site | None = None  # if they were all cut at one
+    labels: LabelScheme | None = None  # tells which voxels are drawn, if some may not be
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ class Sampler(ABC):
         self.axes = patch_axes(len(cropping.patch_size), cropping.slice_axis)
         self.patch = np.ones(3, int)
         self.patch[self.axes] = cropping.patch_size
+        self.drawn: dict[int, np.ndarray] = {}  # by scan, if its label is partly drawn: a spread of the drawn voxels
 
     @abstractmethod
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
@@ -78,6 +83,13 @@ class Sampler(ABC):
             return None
         point = self.aim(index, shape, rng) if rng.random() < share else None
         return rng.integers(shape) if point is None else point  # a random start would slight the edges
+
+    def _near_drawn(self, index: int, point: np.ndarray) -> np.ndarray:
+        """`point`, moved just far enough that a crop around it has something to learn from."""
+        drawn = self.drawn[index]
+        nearest = drawn[np.square((drawn - point) / self.patch).sum(1).argmin()]
+        leeway = (NEAR_DRAWN * self.patch).astype(int)
+        return np.asarray(np.clip(point, nearest - leeway, nearest + leeway))
 
     def crop_label(
         self, index: int, label: np.ndarray | None, start: np.ndarray, size: np.ndarray
@@ -103,7 +115,10 @@ class Sampler(ABC):
             first = np.minimum(shape - self.patch, 0)
             last = np.maximum(shape - self.patch, 0)
             start = rng.integers(first, last + 1)
-            if (point := self.centre(index, shape, site, rng)) is not None:
+            point = self.centre(index, shape, site, rng)
+            if len(self.drawn.get(index, ())):
+                point = self._near_drawn(index, start + self.patch // 2 if point is None else point)
+            if point is not None:
                 start = np.where(shape > self.patch, np.clip(point - self.patch // 2, first, last), start)
             centres.append(start + self.patch // 2)
             shapes.append(shape)
@@ -115,11 +130,13 @@ class Sampler(ABC):
             return torch.from_numpy(np.stack(arrays)).reshape(len(arrays), -1, *size[self.axes])
 
         names = [self.dataset.data[index].case.name for index in indices]
-        return Crops(batch(images), batch(labels) if labels else None, names, indices, np.array(centres), shapes, site)
+        targets = batch(labels) if labels else None
+        scheme = self.labels if self.drawn else None
+        return Crops(batch(images), targets, names, indices, np.array(centres), shapes, site, scheme)
 
 
 class LabeledSampler(Sampler):
-    """Aims at a random voxel of a random class.
+    """Aims at a random drawn voxel of a random class.
 
     Args:
         dataset: the labelled scans.
@@ -129,13 +146,17 @@ class LabeledSampler(Sampler):
     def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
         super().__init__(dataset, cropping)
         self.points: list[dict[int, np.ndarray]] = []  # per scan and class
-        self.volumes = np.zeros((len(dataset), len(self.labels.classes)), int)  # in voxels
+        self.volumes = np.zeros((len(dataset), len(self.labels.classes)), int)  # in voxels, estimated if partly drawn
         self.places: list[np.ndarray] = []  # where foreground lies, as fractions of the scan
         self.extent = np.zeros(3)  # of the largest foreground
         for index in range(len(self.dataset)):
             label = self.dataset[index][1]
             assert label is not None
-            self.points.append(class_points(label))
+            drawn = self.labels.drawn(label)
+            self.points.append(class_points(label * drawn))
+            if not drawn.all():
+                self.drawn[index] = spread_points(drawn)
+                label = estimate_whole(label, ~drawn, self._steps(index))
             self.volumes[index] = np.bincount(label.ravel(), minlength=self.labels.channels)[1:]
             if groups := list(self.points[-1].values()):
                 self.places += [(points + 0.5) / label.shape for points in groups]
@@ -143,6 +164,10 @@ class LabeledSampler(Sampler):
 
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
         return pick(list(self.points[index].values()), rng)
+
+    def _steps(self, index: int) -> np.ndarray:
+        spacing = self.dataset.transform.spacing
+        return self.dataset.data[index].image.steps if isinstance(spacing, str) else np.array(spacing)
 
 
 def spread_points(mask: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..cohort.survey import Survey
+from ..config.layering import closure
 from ..errors import InputError
 from ..io.volume import THICK
 from .choices import Plan
@@ -83,7 +84,10 @@ def _plan_budget(plan: Plan, steps_per_minute: float) -> float:
 
 def _plan_stages(plan: Plan, survey: Survey, steps: float) -> None:
     settings = plan.settings
-    if not (survey.records["unlabeled"] and settings["self_training"]):
+    # Only the bank lets the teachers fill in the scans that are partly drawn.
+    has_bank = "bank_stream" in closure(settings, ["pseudo_labels"])
+    to_fill = has_bank and not all(record.is_whole for record in survey.records["labeled"])
+    if not ((survey.records["unlabeled"] or to_fill) and settings["self_training"]):
         settings["pretrain_share"] = None
         plan.choose("pretrain_share", 1.0, "training uses the labels alone")
     elif settings["pretrain_iterations"] is None or settings["pretrain_share"] == 1:

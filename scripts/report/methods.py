@@ -73,8 +73,9 @@ def _training(config: Config, record: Mapping[str, Any], cohort: Cohort) -> Iter
 
 
 def _prediction(config: Config) -> Iterator[str]:
-    cleaned = config["keep_largest"] and config["one_piece"]
-    yield f"Scans were predicted in sliding windows{', and detached pieces were removed' if cleaned else ''}."
+    cleaned = config["keep_largest"] and (config["one_piece"] or config.get("sure_pieces"))
+    way = "whole" if config.get("whole_scans") else "in sliding windows"
+    yield f"Scans were predicted {way}{', and detached pieces were removed' if cleaned else ''}."
 
 
 def _evaluation(run: RunFolder, record: Mapping[str, Any]) -> Iterator[str]:

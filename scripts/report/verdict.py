@@ -45,11 +45,12 @@ def crops_by_label(run: RunFolder) -> bool:
 
 def by_reference(use: str, summary: Mapping[str, Any], record: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
     """The scores against labels drawn from nothing, and those against corrected drafts: (source, title, summary)."""
+    partly = ", counting only the voxels that are drawn" if "partly_drawn" in summary else ""
     if "by_reference" not in summary:
-        return [(LABEL, held_out(use, summary["cases"], record), summary)]
+        return [(LABEL, held_out(use, summary["cases"], record) + partly, summary)]
     kinds = {LABEL: "labels drawn from nothing", CORRECTED: "corrected drafts"}
     return [
-        (source, f"{held_out(use, part['cases'], record)}, against {kind}", part | {"unit": summary["unit"]})
+        (source, f"{held_out(use, part['cases'], record)}, against {kind}{partly}", part | {"unit": summary["unit"]})
         for source, kind in kinds.items()
         if (part := summary["by_reference"].get(source)) and part["mean"]
     ]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..cohort.cases import Case
+from ..cohort.coverage import Coverage, coverage_of
 from ..cohort.outputs import check_table_is_ours, left_alone
 from ..cohort.provenance import CORRECTED, LABEL, PREDICTION, Written
 from ..cohort.survey import in_threads
@@ -18,6 +19,7 @@ from ..files import read_json, write_csv, write_json
 from ..io.names import printable
 from ..io.volume import Volume
 from ..labels.scheme import LabelScheme
+from ..labels.slices import is_usual
 from ..tables import text_table
 from .drawings import lay_together
 from .metrics import METRICS, score_classes
@@ -36,6 +38,8 @@ class _Scored:
     source: str  # of the reference
     classes: dict[int, Row]  # by label value, for those that the prediction or the reference has
     left_out: set[int]  # the values that it has, but that are not to be scored
+    is_partial: bool  # whether only a part of the reference is drawn
+    slice_evidence: float | None  # None if the reference is empty
 
 
 def check_folder_is_free(out: Path) -> None:
@@ -101,7 +105,12 @@ def _score_all(pairs: Sequence[Pair], units: str, labels: LabelScheme) -> list[_
     results = list(in_threads(score, pairs, "scoring"))
     if problems := [problem for result in results if isinstance(result, InputError) for problem in result.args]:
         raise InputError(*problems)
-    return [result for result in results if isinstance(result, _Scored)]
+    scored = [result for result in results if isinstance(result, _Scored)]
+    if is_usual([case.slice_evidence for case in scored if case.slice_evidence is not None]):
+        for index, (prediction, reference) in enumerate(pairs):
+            if scored[index].slice_evidence and not scored[index].is_partial:
+                scored[index] = _score_case(prediction, replace(reference, drawn_on="slices"), units, labels, written)
+    return scored
 
 
 def _score_case(prediction: Case, reference: Case, units: str, labels: LabelScheme, written: Written) -> _Scored:
@@ -112,19 +121,22 @@ def _score_case(prediction: Case, reference: Case, units: str, labels: LabelSche
         guess, truth = _on_one_grid(prediction.read_label(), stored.read_label(), stored)
     source = written.source(truth, reference)
     label = labels.as_trained(reference.matched_by_name(truth).data[0])
+    coverage = Coverage() if source == PREDICTION else coverage_of(reference, replace(truth, affine=guess.affine))
+    predicted = guess.data[0] if coverage.undrawn is None else guess.data[0] * ~coverage.undrawn
     spacing = guess.spacing if units == "mm" else None
     unit = "voxels" if spacing is None else "mm"
-    counts = [_voxels_by_value(array) for array in (guess.data[0], label)]
+    counts = [_voxels_by_value(array) for array in (predicted, label)]
     left_out = {*counts[0], *counts[1]} - set(labels.values) if labels.classes else set()
     files = (prediction.label[0], reference.label[0])
     classes = {}
     for value, status, metrics in score_classes(
-        guess.data[0], label, np.ones(3) if spacing is None else spacing, files, left_out
+        predicted, label, np.ones(3) if spacing is None else spacing, files, left_out, coverage.undrawn
     ):
         voxels = [count.get(value, 0) for count in counts]
         volumes = dict(zip(_VOLUMES, [*map(guess.millilitres, voxels), *voxels], strict=True))
         classes[value] = {**metrics, "unit": unit, "status": status, **volumes}
-    return _Scored(reference.name, source, classes, left_out)
+    evidence = coverage.evidence if counts[1] else None
+    return _Scored(reference.name, source, classes, left_out, coverage.undrawn is not None, evidence)
 
 
 def _on_one_grid(guess: Volume, truth: Volume, reference: Case) -> tuple[Volume, Volume]:
@@ -172,9 +184,17 @@ def _qualifications(scored: list[_Scored], rows: list[Row]) -> dict[str, Any]:
         "by_reference": CORRECTED in sources and {source: _summarise(own, {}) for source, own in by_source.items()},
         "agreement_only": sources == {PREDICTION},
         "references_from_a_model": [case.name for case in scored if case.source == PREDICTION],
+        "partly_drawn": [case.name for case in scored if case.is_partial],
         "values_not_scored": sorted({value for case in scored for value in case.left_out}),
     }
     return {key: entry for key, entry in found.items() if entry}
+
+
+def describe_partly_drawn(cases: Sequence[str]) -> str:
+    return (
+        f"{len(cases)} references are partly drawn, such as {cases[0]}. "
+        "Their scores and volumes count the drawn voxels only, and say nothing of the rest."
+    )
 
 
 def _describe(summary: dict[str, Any]) -> str:
@@ -195,6 +215,8 @@ def _describe(summary: dict[str, Any]) -> str:
         lines.append("Every reference is a model's unedited output, so this is agreement and not accuracy.")
     elif cases := summary.get("references_from_a_model"):
         lines.append(f"Not scored: {len(cases)} references that are a model's unedited output, such as {cases[0]}")
+    if cases := summary.get("partly_drawn"):
+        lines.append(describe_partly_drawn(cases))
     if values := summary.get("values_not_scored"):
         lines.append(f"Not scored: the values {values}, which are not among the model's classes")
     return "\n".join(lines)

@@ -10,6 +10,7 @@ import numpy as np
 from ..cohort.cases import Case
 from ..cohort.outputs import OutputFolder
 from ..cohort.provenance import CORRECTED, PREDICTION
+from ..errors import InputError
 from ..files import digest
 from ..inference.confidence_table import doubts, model_name
 from ..inference.segment import Segmenter
@@ -70,7 +71,7 @@ class Measurer:
         """None if the scan has no mask, and there is no model to make one."""
         handmade = _contents([*case.label, *self.handmade.edits(case)])
         series = formats.series_grid(case.image)  # a series may be given by one of its files
-        reading = case.segments, case.structures, case.label_grid, case.corrected
+        reading = case.segments, case.structures, case.label_grid, case.corrected, case.ignore, case.drawn_on
         inputs = {
             "scan": _digest_of(_contents(case.image), series and series.shape, case.nifti_form),
             "handmade": _digest_of(handmade, handmade and reading),
@@ -99,7 +100,7 @@ class Measurer:
 
     def _choose(self, case: Case, scan: Volume, earlier: Measurement | None) -> tuple[np.ndarray, Measurement] | None:
         own = self.handmade.label(case, scan)
-        handmade = [own] if own and own.source != PREDICTION else []
+        handmade = [own] if own and own.source != PREDICTION and not own.is_partial else []
         handmade += self.handmade.corrections(case, scan, dict(self.labels.classes))
         if handmade:
             return self._from_file(case, scan, *handmade)
@@ -109,6 +110,11 @@ class Measurer:
             label = with_mask(case, self.out / earlier.file).read_label(scan).data[0]
             if Volume(label[None], scan.affine).fingerprint() == earlier.fingerprint:
                 return label, replace(earlier, subject=case.person, inputs=dict(earlier.inputs))
+        if own and own.is_partial:
+            raise InputError(
+                f"{own.file}: is only partly drawn, so it has no volume. Give --model to predict its scan, "
+                "or --drawn_on volume if its separate slices are the whole structure."
+            )
         return self._from_file(case, scan, own) if own else None
 
     def _from_file(self, case: Case, scan: Volume, best: Found, *others: Found) -> tuple[np.ndarray, Measurement]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..cohort.cases import Case
+from ..cohort.coverage import coverage_of
 from ..cohort.drafts import SCAN_COPIES, draft_name
 from ..cohort.provenance import CORRECTED, DRAFTS, LABEL, PREDICTION, Written
 from ..io import formats
@@ -24,6 +25,7 @@ class Found:
     label: Volume
     file: Path
     source: str
+    is_partial: bool = False  # whether only a part is drawn, so that it has no volume to measure
 
 
 def with_mask(case: Case, file: Path) -> Case:
@@ -102,7 +104,8 @@ class Handmade:
         stored = replace(case, segments=None).read_label(scan)
         sources = {record.source(stored, case) for record in self._records}
         source = next(source for source in (PREDICTION, CORRECTED, LABEL) if source in sources)
-        return Found(case.matched_by_name(stored), case.label[0], source)
+        is_partial = source != PREDICTION and coverage_of(case, stored).undrawn is not None
+        return Found(case.matched_by_name(stored), case.label[0], source, is_partial)
 
     def corrections(self, case: Case, scan: Volume, classes: dict[str, int]) -> Iterator[Found]:
         """The newest first. A file that was saved again with no voxel changed is no correction."""

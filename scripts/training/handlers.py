@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from ..cohort.cases import Case
 from ..errors import InputError
-from ..method.batch import PSEUDO, REAL, Batch
+from ..method.batch import PSEUDO, REAL, Batch, labeled_batch
 from ..method.ensembles import ConflictCombating, Ensemble, FixedRule, PathTeacher, StagedSelective
 from ..method.labeler import PseudoLabeler
 from ..method.loss import SMOOTHING
@@ -135,8 +135,7 @@ class PseudoLabelDice:
         if step.pretraining or (trainer.schedule.iteration % self.interval and not trainer.schedule.finished):
             return
         draw = self.hidden(step.rng)  # the step is over, and the next has a generator of its own
-        assert draw.label is not None
-        truth = Batch.of(draw.image, draw.label, REAL)
+        truth = labeled_batch(draw)
         labeler, student = deepcopy((self.labeler, trainer.network))
         labeler.threshold.momentum = 0
         seed = int(step.rng.integers(2**32))
@@ -149,7 +148,7 @@ class PseudoLabelDice:
     def _dice(self, pseudo: Batch, truth: Batch) -> torch.Tensor:
         """Over all classes together. A voxel that the ensemble ignores counts as background."""
         foreground = self.labeler.teachers.labels.foreground
-        label = pseudo.label * (pseudo.source == PSEUDO)
+        label = pseudo.label * (pseudo.source == PSEUDO) * (truth.source == REAL)
         overlap = ((label == truth.label) & foreground(label)).sum()
         size = foreground(label).sum() + foreground(truth.label).sum()
         return (2 * overlap + SMOOTHING) / (size + SMOOTHING)

@@ -21,6 +21,7 @@ class Validator:
     """Scores the model after the first stage and in the run's second half, and keeps its best weights.
 
     The score is the mean Dice at the plan's spacing, with whole scans or windows that overlap by a quarter.
+    Only drawn voxels count.
 
     Args:
         dataset: the validation cases.
@@ -80,6 +81,9 @@ class Validator:
             images = torch.tensor(image[None], dtype=torch.float32, device=hardware.device)
             probabilities = self.inferer(images, lambda windows: hardware.forward(network, windows))
             label = self.piece_rule(*self.labels.label_map(probabilities))
+            drawn = self.labels.drawn(truth)
+            label = label[drawn]
+            truth = truth[drawn]
             ours, theirs, both = (
                 np.bincount(x.ravel(), minlength=self.labels.channels)[1:]
                 for x in (label, truth, label[label == truth])
