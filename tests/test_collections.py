@@ -52,7 +52,14 @@ def test_one_mask_per_structure(tmp_path, image, mask):
     summary = api.evaluate(tmp_path / "predictions", data, tmp_path / "scores")
     assert (summary["cases"], summary["mean"]["dice"]) == (2, 1)
     (data / mask.format(1, "Bright")).unlink()
-    assert "'Bright' is not drawn in" in survey(data).problems[0]
+    found = survey(data)
+    assert not found.problems
+    assert [[found.class_name(value) for value in r.undrawn_classes] for r in found.records["labeled"]] == [
+        [],
+        ["Bright"],
+    ]
+    summary = api.evaluate(tmp_path / "predictions", data, tmp_path / "scores")
+    assert (summary["partly_drawn"], summary["mean"]["dice"]) == (["s1"], 1)
 
 
 def test_masks_in_a_datalist_go_by_name_and_may_not_overlap(tmp_path):
@@ -67,7 +74,7 @@ def test_masks_in_a_datalist_go_by_name_and_may_not_overlap(tmp_path):
     save(tmp_path / "s1_Bright.nii", np.uint8(scan(1)[1] > 0))
     assert "'Bright' and 'dark_blob' overlap" in surveyed().problems[0]
     lists[1].pop()
-    assert "'Bright' is not drawn in" in surveyed().problems[0]
+    assert [len(record.undrawn_classes) for record in surveyed().records["labeled"]] == [0, 1]
 
 
 def write_bids(root):

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,8 @@ class Case:
         format: that of its prediction, if not the scan's own.
         ignore: the setting of that name.
         drawn_on: the setting of that name, or "slices" if the other labels show that this one is drawn so.
+        missing_classes: the setting of that name, or "absent" if the case is in `accept`.
+        drawn: the names or values of the classes that were looked for, if a datalist or the label's structures tell.
     """
 
     image: tuple[Path, ...]
@@ -60,6 +62,8 @@ class Case:
     format: str | None = None
     ignore: int | None = None
     drawn_on: str = "auto"
+    missing_classes: str = "ask"
+    drawn: tuple[str, ...] | None = None
 
     @property
     def person(self) -> str:
@@ -132,6 +136,20 @@ class Case:
             f"{self.image[0]}: its header's qform and sform differ in {grid_differences(*readings)}, and no label "
             "tells which is right. Give --nifti_form qform or --nifti_form sform."
         )
+
+    def undrawn_classes(self, present: Collection[int], classes: Mapping[int, str]) -> tuple[int, ...]:
+        """The values of those `classes` that nobody has looked for, given the values `present` in the label."""
+        missing = sorted(value for value in classes if value not in present)
+        if self.drawn is None:
+            return tuple(missing) if self.missing_classes == "undrawn" else ()
+        stated = set(map(words, self.drawn))
+        return tuple(value for value in missing if stated.isdisjoint({str(value), words(classes[value])}))
+
+    def check_drawn(self, classes: Mapping[int, str]) -> None:
+        """Refuse a name in `drawn` that is no class's."""
+        for name in self.drawn or ():
+            if not name.isdecimal() and words(name) not in map(words, classes.values()):
+                raise InputError(f"{self.label[0]}: its `drawn` lists {name!r}, which names no class. Give its value.")
 
     def ignored_values(self, stored: Volume) -> list[int]:
         """The values that mark voxels as not drawn, in this case's label as it is stored."""
@@ -225,6 +243,8 @@ class Cohort:
         return {use: getattr(self, use) for use in ("labeled", "unlabeled", "validation", "test")}
 
     def datalist(self) -> dict[str, Any]:
+        values = {words(name): str(value) for value, name in self.class_names.items()}  # the list stores no names
+
         def entry(case: Case) -> dict[str, Any]:
             files = {"image": case.image, "label": case.label}
             fields: dict[str, Any] = {
@@ -233,6 +253,8 @@ class Cohort:
             if case.masks and case.label:
                 fields["label"] = {name: file for file, name in case.masks}
             facts = {"subject": case.subject, "corrected": case.corrected}
+            if case.drawn is not None:
+                fields["drawn"] = [values.get(words(name), name) for name in case.drawn]
             if not case.stacked and case.path != common_name(case.image):  # as a series among others in its folder
                 fields["named_as"] = case.path
             return fields | {key: fact for key, fact in facts.items() if fact}

@@ -43,8 +43,8 @@ def with_structures(cases: list[Case], hidden: Container[Case], options: DataOpt
         cohort.class_names |= {choice.value: choice.name for choice in choices}
         cohort.problems += _unnamed_in_doubt(visible, choices, known)
     cohort.reading |= {"structures": list(entries)} if entries else {}
-    cohort.problems += [*missing_structures(held, choices, options), *personal_names(held, choices)]
-    return [replace(case, structures=tuple(choices)) for case in cases]
+    cohort.problems += [*missing_structures(held, choices), *personal_names(held, choices)]
+    return [with_choices(case, held, choices) for case in cases]
 
 
 def _unnamed_in_doubt(cases: Sequence[Case], choices: Sequence[Choice], known: Mapping[str, int]) -> Iterator[str]:
@@ -99,13 +99,30 @@ def as_one_class(choices: Sequence[Choice]) -> list[Choice]:
     return [Choice("foreground", tuple(text for choice in choices for text in choice.spellings), 1)]
 
 
-def missing_structures(held: Held, choices: Sequence[Choice], options: DataOptions) -> Iterator[str]:
+def _holds(parts: Sequence[Part], choice: Choice) -> bool:
+    return any(choice.takes(part.name) for part in parts)
+
+
+def with_choices(case: Case, held: Held, choices: Sequence[Choice]) -> Case:
     """A structure that nobody has drawn in a scan may well be there, so it is not taken for background."""
+    case_with = replace(case, structures=tuple(choices))
+    if case not in held or case.drawn is not None or case.missing_classes == "absent":
+        return case_with
+    drawn = tuple(str(choice.value) for choice in choices if _holds(held[case], choice))
+    is_plain = len(drawn) == len(choices) and case.missing_classes == "ask"
+    return case_with if is_plain else replace(case_with, drawn=drawn)
+
+
+def missing_structures(held: Held, choices: Sequence[Choice]) -> Iterator[str]:
+    """Ask about a missing structure if its label has no other class, or has a name that may be another spelling."""
     lacking = defaultdict(list)
-    for case, parts in held.items():
-        if not options.accepts(case.path, *case.image[:1], *case.label[:1]):
-            for choice in choices:
-                if not any(choice.takes(part.name) for part in parts):
+    asked = {case: parts for case, parts in held.items() if case.missing_classes == "ask" and case.drawn is None}
+    for choice in choices:
+        beside = {words(part.name) for parts in held.values() if _holds(parts, choice) for part in parts}
+        for case, parts in asked.items():
+            if not _holds(parts, choice):
+                has_stranger = any(words(part.name) not in beside for part in parts)
+                if has_stranger or not any(_holds(parts, other) for other in choices):
                     lacking[choice.name].append(case)
     if not lacking:
         return
@@ -119,7 +136,7 @@ def missing_structures(held: Held, choices: Sequence[Choice], options: DataOptio
     yield (
         f"{'; '.join(missing)}. The {len(held)} labels have {found or 'no structure'}. Name those to use in "
         "--structures, with any other spellings, as in --structures 'parotid=Parotid_L|Lt Parotid,GTV'. "
-        "If a scan truly lacks a structure, give its name in --accept."
+        "If the names are right, give --missing_classes undrawn, or absent if those scans truly lack them."
     )
 
 

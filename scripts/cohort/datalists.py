@@ -117,7 +117,11 @@ def datalist_case(entry: Any, datalist: Path, least_masks: int = 2) -> Case:
     subject = "" if fields.get("subject") is None else str(fields["subject"]).strip()
     corrected = fields.get("corrected") is True
     masks = tuple(zip(label, names, strict=False))
-    return Case(image, label, stack is not None, path, subject=subject, corrected=corrected, masks=masks)
+    drawn = fields.get("drawn")
+    if drawn is not None and not isinstance(drawn, list):
+        raise InputError(f'{datalist}: `drawn` must list classes, as in ["liver", 2], but is {drawn!r}.')
+    stated = None if drawn is None else tuple(map(str, drawn))
+    return Case(image, label, stack is not None, path, subject=subject, corrected=corrected, masks=masks, drawn=stated)
 
 
 def class_names(description: dict[str, Any]) -> dict[int, str]:

@@ -180,7 +180,13 @@ def _as_described(sections: dict[str, list[Case]], description: dict[str, Any], 
     for use, cases in sections.items():
         for case in cases:
             rank, listed_use, entry = entries.get(_place(case), (len(listed), use, case))
-            ranked.append((rank, listed_use if use == "training" else use, replace(case, subject=entry.subject)))
+            ranked.append(
+                (
+                    rank,
+                    listed_use if use == "training" else use,
+                    replace(case, subject=entry.subject, drawn=entry.drawn),
+                )
+            )
     result: dict[str, list[Case]] = defaultdict(list)
     for _, use, case in sorted(ranked, key=lambda item: item[0]):
         result[use].append(case)

@@ -23,7 +23,7 @@ from .subjects import with_subjects
 from .walk import is_own_output, list_files
 
 # The settings that a case carries, and their defaults.
-_READING = {"label_grid": "world", "nifti_form": "auto", "ignore": None, "drawn_on": "auto"}
+_READING = {"label_grid": "world", "nifti_form": "auto", "ignore": None, "drawn_on": "auto", "missing_classes": "ask"}
 
 
 def find_cohort(source: Path, labeled: int | None = None) -> Cohort:
@@ -82,13 +82,15 @@ def with_reading(cases: list[Case], options: DataOptions, cohort: Cohort) -> lis
     """The cases with the settings for reading. One that is given wins over the one that a run's datalist repeats."""
     cohort.reading |= {name: getattr(options, name) for name in _READING if getattr(options, name) != _READING[name]}
     _set_ignore_apart(options, cohort)
-    return [replace(case, **{name: cohort.reading.get(name, _READING[name]) for name in _READING}) for case in cases]
+    reading = {name: cohort.reading.get(name, _READING[name]) for name in _READING}
+    accepted = reading | {"missing_classes": "absent"}
+    return [replace(case, **(accepted if options.accepts_case(case) else reading)) for case in cases]
 
 
 def _set_ignore_apart(options: DataOptions, cohort: Cohort) -> None:
     """The value that marks voxels as not drawn is no class, although a data set declares it among them."""
     declared = {value for value, name in cohort.class_names.items() if value and means_undrawn(name)}
-    values = declared | {cohort.reading.get("ignore")} - {None}
+    values = declared | ({cohort.reading["ignore"]} if cohort.reading.get("ignore") else set())
     if len(values) > 1:
         raise InputError(
             f"ignore is {cohort.reading.get('ignore')}, but the data set declares {min(declared)}. Drop one."

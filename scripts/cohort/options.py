@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..io import formats
+from .cases import Case
 from .naming import fold
 
 
@@ -25,6 +26,7 @@ class DataOptions:
         merge_classes: whether all classes count as one.
         ignore: the label value that marks voxels as not drawn.
         drawn_on: "slices" or "volume", to overrule what the labels' shapes tell.
+        missing_classes: "absent" or "undrawn", for a class that a label lacks.
         channel_suffixes: each channel's place by the ending of its files, if the user or a model gives them.
         use_channels: the channels to take from each scan, if not all.
         intensity: how each channel is normalised, if the user says so.
@@ -55,6 +57,7 @@ class DataOptions:
     format: str | None = None
     ignore: int | None = None
     drawn_on: str = "auto"
+    missing_classes: str = "ask"
     earlier_classes: Mapping[str, int] | None = None
 
     @classmethod
@@ -68,6 +71,9 @@ class DataOptions:
         """The endings of the channels' files, in the channels' order."""
         places = self.channel_suffixes or {}
         return [fold(suffix) for suffix in sorted(places, key=places.__getitem__)]
+
+    def accepts_case(self, case: Case) -> bool:
+        return self.accepts(case.path, *case.image[:1], *case.label[:1])
 
     def accepts(self, *paths: Path) -> bool:
         """Whether `accept` names any of these: by its name, with or without folders before it and its extension."""

@@ -16,16 +16,17 @@ class Record:
     image_digest: str
     label_digest: str = ""
     label: LabelFacts | None = None
+    undrawn_classes: tuple[int, ...] = ()  # the values of those that nobody has looked for in this scan
 
     @property
     def content(self) -> str:
         spacing = None if self.image.spacing is None else self.image.spacing.round(5).tolist()
-        return f"{self.image_digest} {self.label_digest} {spacing}"
+        return f"{self.image_digest} {self.label_digest} {spacing}{self.undrawn_classes or ''}"
 
     @property
     def is_whole(self) -> bool:
-        """Whether it has a label in which every voxel is drawn."""
-        return self.label is not None and self.label.part is None
+        """Whether it has a label in which every voxel and every class is drawn."""
+        return self.label is not None and self.label.part is None and not self.undrawn_classes
 
     @property
     def identities(self) -> list[str]:

@@ -29,6 +29,7 @@ from .options import DataOptions
 from .provenance import DRAFTS, LABEL, PREDICTION, Written
 from .records import Finding, Record, Survey
 from .structures import measure_label, measure_partial
+from .unfinished import settle_unfinished
 
 __all__ = ["Record", "Survey", "array_digest", "in_threads", "survey_dataset", "view"]
 
@@ -64,18 +65,15 @@ def array_digest(array: np.ndarray) -> str:
 def survey_dataset(options: DataOptions) -> Survey:
     survey = _read_cases(options)
     _unlabel_predictions(survey)
+    settle_unfinished(survey, options)
     survey.problems += [*class_problems(survey, options), *channel_problems(survey), *leaks(survey)]
     survey.findings = [*scan_findings(survey, options), *class_findings(survey, options), *exchanged_classes(survey)]
     survey.problems += coverage_problems(survey)
     survey.findings += coverage_findings(survey)
     survey.notes += coverage_notes(survey)
     stopping = [finding for finding in survey.findings if finding.remedy]
-    survey.problems += [_as_problem(finding) for finding in stopping if not _is_accepted(finding.case, options)]
+    survey.problems += [_as_problem(finding) for finding in stopping if not options.accepts_case(finding.case)]
     return survey
-
-
-def _is_accepted(case: Case, options: DataOptions) -> bool:
-    return options.accepts(case.path, *case.image[:1], *case.label[:1])
 
 
 def _as_problem(finding: Finding) -> str:
@@ -129,7 +127,7 @@ def _examine(case: Case, options: DataOptions, written: Written) -> Record | lis
         if stored is None:
             return record
         source = written.source(stored, case)
-        if source == PREDICTION and not _is_accepted(case, options):
+        if source == PREDICTION and not options.accepts_case(case):
             return replace(record, case=replace(case, label=()))
         label = case.matched_by_name(stored)
         data = replace(label, affine=image.affine).canonical().data

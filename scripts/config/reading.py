@@ -59,6 +59,14 @@ READING = Section(
             jobs=TRAIN + EVALUATE,
         ),
         Setting(
+            "missing_classes",
+            choice("ask", "absent", "undrawn"),
+            "ask",
+            "Whether a class that a label lacks is `absent` from its scan, or only "
+            "[`undrawn`](labelling.md#unfinished-classes).",
+            jobs=TRAIN + EVALUATE,
+        ),
+        Setting(
             "label_grid",
             choice("world", "voxels"),
             "world",

@@ -204,6 +204,7 @@ INHERITED = [name for name, setting in SETTINGS.items() if setting.inherited]
 MEASURE_READS = (
     *("dataset_dir", "output_dir", "classes", "channel_suffixes"),
     *("series", "structures", "derivatives", "label_grid", "nifti_form"),
+    *("ignore", "drawn_on", "missing_classes"),
 )
 # The settings of `predict` that bear on how any job segments a scan.
 SEGMENTING = ("device", "precision", "one_piece", "keep_largest", "window_stride", "window_batch", "blending")

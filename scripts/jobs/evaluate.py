@@ -14,6 +14,7 @@ from ..cohort.choices import (
     known_values,
     missing_structures,
     structures_held,
+    with_choices,
 )
 from ..cohort.layouts import find_references, with_reading
 from ..cohort.listing import NO_SCAN
@@ -108,11 +109,12 @@ def _as_cases(matches: dict[Scan, Scan], options: DataOptions, cohort: Cohort) -
     predictions = named([Case(scan.files, scan.files, scan.stacked, scan.path) for scan in matches.values()])
     predictions = [replace(case, subject=case.name) for case in with_reading(predictions, options, cohort)]
     images = {case.label: case.image for case in cohort.labeled}
+    stated = {case.label: case.drawn for case in cohort.labeled}
 
     def reference(case: Case, label: Scan) -> Case:
         masks = tuple(zip(label.files, label.masks, strict=False))
         case = replace(case, image=images.get(label.files, case.image), label=label.files, masks=masks)
-        return replace(case, stacked=label.stacked, corrected=label.files in corrected)
+        return replace(case, stacked=label.stacked, corrected=label.files in corrected, drawn=stated.get(label.files))
 
     pairs = [(case, reference(case, label)) for case, label in zip(predictions, matches, strict=True)]
     return sorted(pairs, key=lambda pair: pair[0].name)
@@ -139,11 +141,11 @@ def _choose_structures(pairs: list[Pair], classes: dict[str, int], options: Data
         choices = choose_structures(drawn | predicted, entries, known_values(options, cohort), chosen=False)
     else:
         choices = _as_classes_of_model(drawn, entries, classes)
-    if problems := list(missing_structures(drawn, choices, options)):
+    if problems := list(missing_structures(drawn, choices)):
         raise InputError(*problems)
     cohort.class_names |= {choice.value: choice.name for choice in choices}
     structures = tuple(choices)
-    return [(replace(guess, structures=structures), replace(truth, structures=structures)) for guess, truth in pairs]
+    return [(replace(guess, structures=structures), with_choices(truth, drawn, choices)) for guess, truth in pairs]
 
 
 def _as_classes_of_model(drawn: Held, entries: Sequence[str], classes: dict[str, int]) -> list[Choice]:

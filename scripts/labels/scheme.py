@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 BACKGROUND = 0  # as a value in a file, and as an index
 UNDRAWN = 255  # among a partly drawn label's indices: a voxel of which nothing is known
+IMPOSSIBLE = -1e4  # a logit whose probability is 0. It is finite, as a loss multiplies it by 0.
 IGNORE = "ignore"  # the name of the value, segment or structure that marks such voxels in a file
 
 
@@ -25,7 +26,8 @@ class LabelScheme:
     A file holds *values*. Training and prediction work on *indices*: 0 for the background, and then the
     classes in their order. The network has one channel per index. Classes exclude each other, so the
     activation is a softmax. A drawn voxel that has no class is background. One that is not drawn has the index
-    UNDRAWN, and takes no part in a loss or a score.
+    UNDRAWN, and takes no part in a loss or a score. Where a scan leaves classes undrawn, its background rules
+    out only the others.
 
     Tensors are (sample, channel, *space), unless a method takes the channels' `axis`.
 
@@ -76,9 +78,20 @@ class LabelScheme:
         """Where an array or a tensor of indices is drawn."""
         return indices <= len(self.classes)
 
-    def overlay(self, guess: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        """A model's `guess` wherever `indices` is not drawn. Drawn voxels always win."""
-        return np.where(self.drawn(indices), indices, guess)
+    def overlay(self, guess: np.ndarray, indices: np.ndarray, undrawn_classes: Sequence[int] = ()) -> np.ndarray:
+        """A model's `guess` wherever `indices` allows it. Drawn voxels always win."""
+        keeps_guess = ~self.drawn(indices)
+        if undrawn_classes:
+            keeps_guess |= (indices == BACKGROUND) & np.isin(guess, undrawn_classes)
+        return np.where(keeps_guess, guess, indices)
+
+    def marginal(self, logits: "Tensor", undrawn: "Tensor") -> "Tensor":
+        """The logits after the probability of each `undrawn` channel has gone to its voxel's background."""
+        import torch
+
+        classes = logits[:, 1:]
+        background = torch.cat([logits[:, :1], classes.masked_fill(~undrawn[:, 1:], IMPOSSIBLE)], 1)
+        return torch.cat([background.logsumexp(1, keepdim=True), classes.masked_fill(undrawn[:, 1:], IMPOSSIBLE)], 1)
 
     def decode(self, indices: np.ndarray) -> np.ndarray:
         """From indices to values, in the smallest type that holds them."""

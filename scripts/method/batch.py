@@ -1,16 +1,18 @@
 """Crops with their labels, and where each voxel's label came from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from ..labels.scheme import BACKGROUND
 from ..pipeline.augment import Warp
 from ..pipeline.stream import Draw
 
 IGNORED, REAL, PSEUDO = range(3)
+UNFINISHED = 3  # plus a labelled crop's number: its background, which may hide the classes that it does not draw
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,31 @@ class Batch:
 
 
 def labeled_batch(draw: Draw) -> Batch:
-    """Voxels that are not drawn are ignored."""
+    """Voxels that are not drawn are ignored. So is the background of unfinished crops, until `marginalised`."""
     assert draw.label is not None
     batch = Batch.of(draw.image, draw.label, REAL)
     if draw.crops.labels is None:
         return batch
     drawn = draw.crops.labels.drawn(batch.label)
-    return Batch(batch.image, batch.label * drawn, batch.source * drawn)
+    source = batch.source * drawn
+    if draw.crops.undrawn_classes is not None:
+        for sample in draw.crops.undrawn_classes.any(1).nonzero().flatten().tolist():
+            source[sample].masked_fill_(batch.label[sample] == BACKGROUND, UNFINISHED + sample)
+    return Batch(batch.image, batch.label * drawn, source)
+
+
+def marginalised(logits: Tensor, batch: Batch, draw: Draw) -> tuple[Tensor, Batch]:
+    """Logits and a batch on which any loss is the marginal one, however the crops of `draw` were pasted.
+
+    In an unfinished crop's background, it is right to predict the background or any class that is not drawn.
+    """
+    crops = draw.crops
+    if crops.labels is None or crops.undrawn_classes is None:
+        return logits, batch
+    by_source = torch.cat([crops.undrawn_classes.new_zeros(UNFINISHED, crops.labels.channels), crops.undrawn_classes])
+    undrawn = by_source.to(logits.device)[batch.source[:, 0].long()].movedim(-1, 1)
+    source = batch.source.masked_fill(batch.source >= UNFINISHED, REAL)
+    return crops.labels.marginal(logits, undrawn), replace(batch, source=source)
 
 
 def join(first: Batch, second: Batch) -> Batch:

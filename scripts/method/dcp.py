@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ..pipeline.stream import Stream
 from .base import Forward, Method, Outcome, Stateful, Step
-from .batch import Batch, labeled_batch
+from .batch import Batch, labeled_batch, marginalised
 from .loss import DiceCrossEntropy
 from .mistakes import MistakeFinder
 from .mixers import CopyPaste, Mixer
@@ -62,14 +62,16 @@ class DCP(Method):
         if step.pretraining:
             batch = self.pretrain_mixer(labeled, step.rng)
             logits = self._predict(batch, forward)
-            loss = self.pretrain_loss.supervised(logits, batch)
+            judged, batch = marginalised(logits, batch, draw)
+            loss = self.pretrain_loss.supervised(judged, batch)
             return Outcome(loss, logits, batch, draw.crops.names, "pretraining")
 
         path = self.paths(step.index)
         pseudo = self.pseudo_labels(step, path, draw, self.network)
         batch = self.mixer(labeled, pseudo.batch, path, step.rng)
         logits = self._predict(batch, forward)
-        loss = self.loss(logits, batch, step.progress)
+        judged, batch = marginalised(logits, batch, draw)
+        loss = self.loss(judged, batch, step.progress)
         return Outcome(loss, logits, batch, draw.crops.names + pseudo.cases, PATH_NAMES[path], pseudo.figures)
 
     def _predict(self, batch: Batch, forward: Forward) -> Tensor:

@@ -47,7 +47,7 @@ class MistakeFinder:
             with eval_mode(network):
                 guess, _ = labels.label_map(self.inferer(images, partial(self.forward, network)))
             assert truth is not None
-            wrong = guess != labels.overlay(guess, truth)
+            wrong = guess != labels.overlay(guess, truth, self.sampler.dataset.undrawn_classes(index))
             self.sampler.mistakes[index] = spread_points(labels.foreground(guess) & wrong)
 
     def state(self) -> dict[str, Stateful]:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ..labels.pieces import PieceRule, box_around
+from ..labels.scheme import BACKGROUND
 from ..pipeline.bank import Bank, Entry
 from ..pipeline.sample import LabeledSampler, spread_points
 from ..pipeline.sliding_windows import SlidingWindows, mirrored
@@ -89,13 +90,14 @@ class LabelWholeScans(PseudoLabelSource):
     ) -> tuple[Entry, dict[str, Tensor]]:
         teachers = self.labeler.teachers
         image, drawn = self.bank.dataset[index]
+        undrawn_classes = self.bank.dataset.undrawn_classes(index)
         images = torch.tensor(image[None], dtype=torch.float32, device=self.stream.device)
         searcher = path % len(teachers.networks)
         found = teachers.probabilities(teachers.networks[searcher], images, self.inferer)
         raw, certainty = self.labels.label_map(found)
         cleaned = self.piece_rule(raw, certainty)
         if drawn is not None:
-            cleaned = self.labels.overlay(cleaned, drawn)
+            cleaned = self.labels.overlay(cleaned, drawn, undrawn_classes)
         mistakes = spread_points(raw != cleaned)
         margin = np.ceil(CONTEXT * self.bank.patch).astype(int)
         box = box_around(self.labels.foreground(cleaned), margin) or tuple(slice(0, n) for n in self.bank.patch)
@@ -112,8 +114,9 @@ class LabelWholeScans(PseudoLabelSource):
         label = self.piece_rule(batch.label[0, 0].cpu().numpy(), self.labels.label_map(mean)[1])
         left_out = (batch.source[0, 0] == IGNORED).cpu().numpy()
         if drawn is not None:
-            label = self.labels.overlay(label, drawn[box])
-            left_out &= ~self.labels.drawn(drawn[box])
+            label = self.labels.overlay(label, drawn[box], undrawn_classes)
+            is_open = (drawn[box] == BACKGROUND) & bool(undrawn_classes)
+            left_out &= is_open | ~self.labels.drawn(drawn[box])
         volumes = np.bincount(label.ravel(), minlength=self.labels.channels)[1:]
         entry = Entry(
             maps=np.stack([label, left_out]),

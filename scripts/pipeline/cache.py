@@ -72,6 +72,10 @@ class CachedVolumes(Dataset):
         joined._files = [*self._files, *(labeled._files[index] for index in partial)]
         return joined
 
+    def undrawn_classes(self, index: int) -> list[int]:
+        """The indices of the classes that this scan's label does not draw."""
+        return self.transform.labels.indices(self.data[index].undrawn_classes)
+
     def __len__(self) -> int:
         return len(self._files)
 

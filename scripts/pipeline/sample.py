@@ -41,6 +41,7 @@ class Crops:
     shapes: list[np.ndarray]  # of the scans
     site: Site | None = None  # if they were all cut at one
     labels: LabelScheme | None = None  # tells which voxels are drawn, if some may not be
+    undrawn_classes: Tensor | None = None  # (sample, class index), if any sample has some
 
 
 @dataclass(frozen=True)
@@ -131,8 +132,12 @@ class Sampler(ABC):
 
         names = [self.dataset.data[index].case.name for index in indices]
         targets = batch(labels) if labels else None
-        scheme = self.labels if self.drawn else None
-        return Crops(batch(images), targets, names, indices, np.array(centres), shapes, site, scheme)
+        undrawn = torch.zeros(samples, self.labels.channels, dtype=torch.bool)
+        for sample, index in enumerate(indices):
+            undrawn[sample, self.dataset.undrawn_classes(index)] = True
+        unfinished = undrawn if undrawn.any() else None
+        scheme = self.labels if self.drawn or undrawn.any() else None
+        return Crops(batch(images), targets, names, indices, np.array(centres), shapes, site, scheme, unfinished)
 
 
 class LabeledSampler(Sampler):
@@ -161,6 +166,10 @@ class LabeledSampler(Sampler):
             if groups := list(self.points[-1].values()):
                 self.places += [(points + 0.5) / label.shape for points in groups]
                 self.extent = np.maximum(self.extent, np.ptp(np.concatenate(groups), axis=0) + 1)
+        usual = np.ma.median(np.ma.masked_equal(self.volumes, 0), 0).filled(0)
+        for index in range(len(self.dataset)):  # a class that is not drawn is no sign that it may be absent
+            columns = [class_index - 1 for class_index in self.dataset.undrawn_classes(index)]
+            self.volumes[index, columns] = usual[columns]
 
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
         return pick(list(self.points[index].values()), rng)

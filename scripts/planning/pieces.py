@@ -27,8 +27,9 @@ def plan_pieces(plan: Plan, survey: Survey) -> None:
 
     reason = "organs: one piece, in the same place in every label; 0 is all classes together"
     one_piece = plan.choose("one_piece", one_piece, reason)
-    others = [] if one_piece == "all" or plan.was_given("one_piece") else [v for v in single if v not in one_piece]
-    reason = "one piece in the labels, but perhaps not always: further pieces stay if the model is sure of them"
+    candidates = [value for value in values if value in single or value in organs]
+    others = [] if one_piece == "all" or plan.was_given("one_piece") else [v for v in candidates if v not in one_piece]
+    reason = "organs in several pieces, and other structures in one: further pieces stay if the model is sure of them"
     plan.choose("sure_pieces", others, reason)
     for name, known in (("one_piece", [FOREGROUND, *values]), ("sure_pieces", values)):
         if plan.settings[name] != "all" and (stray := set(plan.settings[name]) - set(known)):

@@ -58,7 +58,7 @@ def by_reference(use: str, summary: Mapping[str, Any], record: Mapping[str, Any]
 
 def score_rows(run: RunFolder, use: str, source: str) -> list[dict[str, str]]:
     """The rows of metrics.csv that have a score, against references of this `source`."""
-    rows = [row for row in read_csv(run.path / use / "metrics.csv") if row["status"] != "absent"]
+    rows = [row for row in read_csv(run.path / use / "metrics.csv") if row["dice"]]
     return [row for row in rows if (row.get("reference") == CORRECTED) == (source == CORRECTED)]
 
 

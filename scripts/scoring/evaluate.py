@@ -29,6 +29,8 @@ Pair = tuple[Case, Case]  # a prediction and its reference
 _SCORES = ("case", "class", *METRICS, "unit", "status")
 _VOLUMES = ("predicted_ml", "reference_ml", "predicted_voxels", "reference_voxels")
 _COLUMNS = [*_SCORES, *_VOLUMES, "reference"]
+_NO_SCORE = dict.fromkeys((*METRICS, "unit"))
+_NOT_DRAWN = "not drawn"
 _SOURCES = {LABEL: "drawn from nothing", CORRECTED: "corrected drafts"}
 
 
@@ -40,6 +42,7 @@ class _Scored:
     left_out: set[int]  # the values that it has, but that are not to be scored
     is_partial: bool  # whether only a part of the reference is drawn
     slice_evidence: float | None  # None if the reference is empty
+    present: set[int]  # the reference's values
 
 
 def check_folder_is_free(out: Path) -> None:
@@ -71,19 +74,21 @@ def score_pairs(
     """
     check_folder_is_free(out)
     labels = labels or LabelScheme({})
+    names = {**(names or {}), **labels.names}
     scored = _score_all(pairs, units, labels)
+    _drop_undrawn_classes(scored, [reference for _, reference in pairs], names)
     # A model's output is no reference. If all are such, the user is comparing two models, and is told so.
     kept = [case for case in scored if case.source != PREDICTION] or scored
-    values = sorted({value for case in kept for value in case.classes})
+    values = sorted({value for case in kept for value, row in case.classes.items() if row["unit"]})
     if not values:
         raise InputError("neither the predictions nor the labels have any foreground, so there is nothing to score.")
-    absent = {**dict.fromkeys((*METRICS, "unit")), "status": "absent"}
+    absent = _NO_SCORE | {"status": "absent"}
     rows = [
         {"case": case.name, "class": value, **case.classes.get(value, absent), "reference": case.source}
         for case in kept
         for value in values
     ]
-    summary = _summarise(rows, {**(names or {}), **labels.names})
+    summary = _summarise(rows, names)
     summary["unit"] = " and ".join(sorted({row["unit"] for row in rows if row["unit"]}))
     summary |= _qualifications(scored, rows) | dict(extra or {})
     write_csv(out / "metrics.csv", rows, _COLUMNS)
@@ -113,6 +118,14 @@ def _score_all(pairs: Sequence[Pair], units: str, labels: LabelScheme) -> list[_
     return scored
 
 
+def _drop_undrawn_classes(scored: list[_Scored], references: list[Case], names: Mapping[int, str]) -> None:
+    classes = {value: names.get(value, f"class {value}") for case in scored for value in case.classes}
+    for case, reference in zip(scored, references, strict=True):
+        reference.check_drawn(classes | dict(names))
+        for value in reference.undrawn_classes(case.present, classes):
+            case.classes[value] = _NO_SCORE | {"status": _NOT_DRAWN}
+
+
 def _score_case(prediction: Case, reference: Case, units: str, labels: LabelScheme, written: Written) -> _Scored:
     stored = replace(reference, image=prediction.label, segments=None)
     if prediction.is_drawn or reference.is_drawn:
@@ -136,7 +149,7 @@ def _score_case(prediction: Case, reference: Case, units: str, labels: LabelSche
         volumes = dict(zip(_VOLUMES, [*map(guess.millilitres, voxels), *voxels], strict=True))
         classes[value] = {**metrics, "unit": unit, "status": status, **volumes}
     evidence = coverage.evidence if counts[1] else None
-    return _Scored(reference.name, source, classes, left_out, coverage.undrawn is not None, evidence)
+    return _Scored(reference.name, source, classes, left_out, coverage.undrawn is not None, evidence, set(counts[1]))
 
 
 def _on_one_grid(guess: Volume, truth: Volume, reference: Case) -> tuple[Volume, Volume]:
@@ -177,6 +190,7 @@ def _summarise(rows: list[Row], names: Mapping[int, str]) -> dict[str, Any]:
 def _qualifications(scored: list[_Scored], rows: list[Row]) -> dict[str, Any]:
     """What a reader of the means must know. Each entry is there only if it applies."""
     sources = {row["reference"] for row in rows}
+    unfinished = {row["case"] for row in rows if row["status"] == _NOT_DRAWN}
     by_source = {
         source: [row for row in rows if row["reference"] == source] for source in _SOURCES if source in sources
     }
@@ -184,7 +198,7 @@ def _qualifications(scored: list[_Scored], rows: list[Row]) -> dict[str, Any]:
         "by_reference": CORRECTED in sources and {source: _summarise(own, {}) for source, own in by_source.items()},
         "agreement_only": sources == {PREDICTION},
         "references_from_a_model": [case.name for case in scored if case.source == PREDICTION],
-        "partly_drawn": [case.name for case in scored if case.is_partial],
+        "partly_drawn": [case.name for case in scored if case.is_partial or case.name in unfinished],
         "values_not_scored": sorted({value for case in scored for value in case.left_out}),
     }
     return {key: entry for key, entry in found.items() if entry}

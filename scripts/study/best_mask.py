@@ -10,6 +10,7 @@ import numpy as np
 from ..cohort.cases import Case
 from ..cohort.outputs import OutputFolder
 from ..cohort.provenance import CORRECTED, PREDICTION
+from ..cohort.values import label_values
 from ..errors import InputError
 from ..files import digest
 from ..inference.confidence_table import doubts, model_name
@@ -71,7 +72,16 @@ class Measurer:
         """None if the scan has no mask, and there is no model to make one."""
         handmade = _contents([*case.label, *self.handmade.edits(case)])
         series = formats.series_grid(case.image)  # a series may be given by one of its files
-        reading = case.segments, case.structures, case.label_grid, case.corrected, case.ignore, case.drawn_on
+        reading = (
+            case.segments,
+            case.structures,
+            case.label_grid,
+            case.corrected,
+            case.ignore,
+            case.drawn_on,
+            case.missing_classes,
+            case.drawn,
+        )
         inputs = {
             "scan": _digest_of(_contents(case.image), series and series.shape, case.nifti_form),
             "handmade": _digest_of(handmade, handmade and reading),
@@ -100,6 +110,8 @@ class Measurer:
 
     def _choose(self, case: Case, scan: Volume, earlier: Measurement | None) -> tuple[np.ndarray, Measurement] | None:
         own = self.handmade.label(case, scan)
+        if own and own.source != PREDICTION and self._is_unfinished(case, own):
+            own = replace(own, is_partial=True)
         handmade = [own] if own and own.source != PREDICTION and not own.is_partial else []
         handmade += self.handmade.corrections(case, scan, dict(self.labels.classes))
         if handmade:
@@ -113,9 +125,13 @@ class Measurer:
         if own and own.is_partial:
             raise InputError(
                 f"{own.file}: is only partly drawn, so it has no volume. Give --model to predict its scan, "
-                "or --drawn_on volume if its separate slices are the whole structure."
+                "or --drawn_on volume --missing_classes absent if it is whole as it is."
             )
         return self._from_file(case, scan, own) if own else None
+
+    def _is_unfinished(self, case: Case, own: Found) -> bool:
+        classes = self.labels.names or {choice.value: choice.name for choice in case.structures}
+        return bool(case.undrawn_classes(label_values(own.label.data[0], own.file), classes))
 
     def _from_file(self, case: Case, scan: Volume, best: Found, *others: Found) -> tuple[np.ndarray, Measurement]:
         label = self.labels.as_trained(best.label.data[0])

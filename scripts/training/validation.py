@@ -21,7 +21,7 @@ class Validator:
     """Scores the model after the first stage and in the run's second half, and keeps its best weights.
 
     The score is the mean Dice at the plan's spacing, with whole scans or windows that overlap by a quarter.
-    Only drawn voxels count.
+    Only drawn voxels and classes count.
 
     Args:
         dataset: the validation cases.
@@ -88,7 +88,8 @@ class Validator:
                 np.bincount(x.ravel(), minlength=self.labels.channels)[1:]
                 for x in (label, truth, label[label == truth])
             )
-            scores.append(np.ma.divide(2 * both, ours + theirs))  # masked where neither has the class
+            is_drawn = np.isin(range(1, self.labels.channels), self.dataset.undrawn_classes(index), invert=True)
+            scores.append(np.ma.divide(2 * both, (ours + theirs) * is_drawn))  # masked where there is none to score
         everyone = np.ma.stack([score for part in ranks.gather(scores) for score in part])
         return float(np.ma.filled(everyone.mean(0).mean(), 1))
 
