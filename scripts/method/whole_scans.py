@@ -102,9 +102,9 @@ class LabelWholeScans(PseudoLabelSource):
         margin = np.ceil(CONTEXT * self.bank.patch).astype(int)
         box = box_around(self.labels.foreground(cleaned), margin) or tuple(slice(0, n) for n in self.bank.patch)
 
-        images = images[..., *box]
+        images = images[:, :, *box]
         probabilities = [
-            found[..., *box] if number == searcher else self.inferer(images, self._second_look(teacher))
+            found[:, :, *box] if number == searcher else self.inferer(images, self._second_look(teacher))
             for number, teacher in enumerate(teachers.networks)
         ]
         batch, figures = self.labeler.vote(
