@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from .config.layering import Config, override, read_yaml, require, shipped, training_config, with_files
 from .config.table import SETTINGS, defaults
-from .config.values import INDEX, checked, flag, path
+from .config.values import COUNT, INDEX, checked, flag, path
 from .errors import InputError
 
 if TYPE_CHECKING:
@@ -124,15 +124,21 @@ def report(run: Location, dataset_dir: Location | None = None) -> Path:
     return write_report(folder, _cohort(folder, dataset_dir))
 
 
-def suggest(run: Location, dataset_dir: Location | None = None, drafts: int = 5, **settings: Any) -> Path:
-    """Rank the unlabelled scans of the run, or of `dataset_dir`, and draft the top few labels. Returns the table."""
+def suggest(
+    run: Location, dataset_dir: Location | None = None, drafts: int = 5, slices: int | None = None, **settings: Any
+) -> Path:
+    """Rank the unlabelled scans of the run, or of `dataset_dir`, and draft the top few labels. Returns the table.
+
+    With `slices`, it drafts that many slices, three crossing ones in each scan, in place of whole labels.
+    """
     from .jobs.predict import load_segmenter
     from .jobs.suggest import suggest_labels
 
     folder = _run_folder(run)
     drafts = checked("drafts", drafts, INDEX)
+    slices = None if slices is None else checked("slices", slices, COUNT)
     segmenter = load_segmenter(with_files(settings) | {"bundle_root": folder.path})
-    return suggest_labels(segmenter, _cohort(folder, dataset_dir), folder.path, drafts)
+    return suggest_labels(segmenter, _cohort(folder, dataset_dir), folder.path, drafts, slices)
 
 
 def export(run: Location, output_dir: Location, onnx: bool = False, url: str | None = None) -> Path:

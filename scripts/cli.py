@@ -136,17 +136,18 @@ def report(run: str, data: str | None = None) -> None:
     api.report(run, data)
 
 
-def suggest(run: str, data: str | None = None, drafts: int = 5, **settings: Any) -> None:
+def suggest(run: str, data: str | None = None, drafts: int = 5, slices: int | None = None, **settings: Any) -> None:
     """Rank the unlabelled scans by how much a label would help, and draft labels for the top few.
 
     Args:
         run: a finished run. The ranking goes to its suggestions.csv, and the drafts to its drafts folder.
         data: a datalist or a folder of scans, in place of the run's own.
         drafts: how many drafts to write, for 3D Slicer.
+        slices: draft this many slices, three crossing ones in each scan, in place of whole labels.
     """
     from . import api
 
-    api.suggest(run, **_values(settings, dataset_dir=data, drafts=drafts))
+    api.suggest(run, **_values(settings, dataset_dir=data, drafts=drafts, slices=slices))
 
 
 def export(run: str, out: str, onnx: bool = False, url: str | None = None) -> None:

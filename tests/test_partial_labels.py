@@ -1,13 +1,15 @@
 """Labels on a few slices, scribbles and boxes: only what is drawn is learnt and scored."""
 
 import json
+import shutil
 from dataclasses import replace
 
+import nrrd
 import numpy as np
 import pytest
 import torch
 from cohorts import audit, save_segments, score
-from helpers import SHAPE, ball, components, dice, plan, save, scan, write_folder
+from helpers import REPOSITORY, SHAPE, ball, components, dice, plan, save, scan, write_folder
 
 from dcpseg.scripts import api
 from dcpseg.scripts.errors import InputError
@@ -205,3 +207,24 @@ def test_a_partly_drawn_label_is_not_measured_as_a_volume(tmp_path):
     data = write_folder(tmp_path / "data", 1, 0, make=on_slices)
     with pytest.raises(InputError, match="only partly drawn"):
         api.measure(dataset_dir=data, output_dir=tmp_path / "out")
+
+
+def test_suggested_slices_come_back_as_a_partly_drawn_label(tmp_path, command):
+    data = write_folder(tmp_path / "data", 2, 3)
+    run = shutil.copytree(REPOSITORY / "tests" / "stored" / "format-2", tmp_path / "run")
+    command("suggest", run, "--data", data, "--slices", 4)
+    rows = read_csv(run / "suggestions.csv")
+    assert [row["slices"].count("=") for row in rows] == [3, 1, 0]
+    point = tuple(int(part[2:]) for part in rows[0]["slices"].split(", "))
+    drawn = planes(SHAPE, *([index] for index in point))
+    voxels, header = nrrd.read(rows[0]["draft"])
+    np.testing.assert_array_equal(voxels != 3, drawn)
+    assert voxels[point] in (1, 2)
+
+    voxels[point] = 0
+    for file in (rows[0]["draft"], data / "labels" / f"{rows[0]['case']}.seg.nrrd"):
+        nrrd.write(str(file), voxels, header)
+    found = audit(data)
+    assert not found.problems and found.labels[-1].part.share == pytest.approx(drawn.mean())
+    table = api.measure(data, tmp_path / "measured", run, device="cpu")
+    assert {row["source"] for row in read_csv(table) if row["case"] == rows[0]["case"]} == {"prediction"}

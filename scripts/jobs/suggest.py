@@ -1,5 +1,6 @@
 """Which unlabelled scans to label next, and drafts of their labels to correct in 3D Slicer."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,10 +17,13 @@ from ..cohort.provenance import DRAFTS, PREDICTION, Written
 from ..errors import InputError, noting
 from ..files import write_csv
 from ..inference.segment import Segmenter
+from ..labels.scheme import IGNORE
+from ..labels.slices import crossing_slices, on_slices
 from ..pipeline.preprocess import Prepared
 
 TABLE = Path("suggestions.csv")
 SAME_SUBJECT = 0.1  # the most novelty that a second scan of one person has
+CROSSING = 3  # slices in one draft: one across each axis
 UNUSUAL = 0.25  # the weight of a scan unlike the cohort, whose label teaches little about the rest
 TYPICAL_SCANS = 300  # enough to tell the typical distance between two scans
 
@@ -70,8 +74,13 @@ class _Candidate:
         return (1 - self.confidence) * (UNUSUAL if self.unusual else 1)
 
 
-def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int) -> Path:
-    """A scan that cannot be read is left out, and named once the rest are ranked."""
+def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int, slices: int | None = None) -> Path:
+    """A scan that cannot be read is left out, and named once the rest are ranked.
+
+    With `slices`, the drafts have that many slices between them, and `drafts` does not count.
+    """
+    if slices:
+        drafts = math.ceil(slices / CROSSING)
     cohort = _without_unedited_drafts(cohort, out / DRAFTS)
     if not cohort.unlabeled:
         raise InputError(*cohort.problems, "there are no unlabelled scans to choose from. Name some with --data.")
@@ -84,14 +93,18 @@ def suggest_labels(segmenter: Segmenter, cohort: Cohort, out: Path, drafts: int)
     rows = []
     for place, (candidate, novelty) in enumerate(_ranked(candidates, labelled), 1):
         draft = None
+        chosen = ""
         if place <= drafts:
             with noting(problems):
-                draft = _write_draft(segmenter, candidate.case, folder.inner(DRAFTS))
-        rows.append(_row(place, candidate, novelty, draft))
+                count = slices and min(CROSSING, slices - CROSSING * (place - 1))
+                draft, chosen = _write_draft(segmenter, candidate.case, folder.inner(DRAFTS), count)
+        rows.append(_row(place, candidate, novelty, draft) | ({"slices": chosen} if slices else {}))
     table = folder.write(TABLE, lambda path: write_csv(path, rows, list(rows[0])))
     print(f"Ranked {len(rows)} scans in {table}")
     for row in rows[:drafts]:
         print(f"  {row['rank']}. {row['case']} (confidence {row['confidence']:.3f}): {row['draft'] or 'no draft'}")
+    if slices:
+        print("Correct the slices that the table names, and leave the segment `ignore` on all the others.")
     if problems:
         raise InputError(*problems)
     return table
@@ -151,6 +164,15 @@ def _row(place: int, candidate: _Candidate, novelty: float, draft: Path | None) 
     }
 
 
-def _write_draft(segmenter: Segmenter, case: Case, folder: OutputFolder) -> Path:
+def _write_draft(segmenter: Segmenter, case: Case, folder: OutputFolder, slices: int | None) -> tuple[Path, str]:
+    """Returns the draft, and its slices in words. All other slices are marked to ignore."""
     result = segmenter(case)
-    return write_draft(folder, case, result.label, result.prepared.scan, segmenter.classes)
+    scan = result.prepared.scan
+    if not slices:
+        return write_draft(folder, case, result.label, scan, segmenter.classes), ""
+    chosen = crossing_slices(result.label, slices, np.random.default_rng(list(case.name.encode())))
+    spare = max(segmenter.classes.values()) + 1
+    label = result.label.astype(np.min_scalar_type(spare))
+    label[~on_slices(label.shape, chosen)] = spare
+    names = ", ".join(f"{axis}={index}" for axis, indices in zip("IJK", chosen, strict=True) for index in indices)
+    return write_draft(folder, case, label, scan, {**segmenter.classes, IGNORE: spare}), names

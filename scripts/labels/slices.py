@@ -44,7 +44,7 @@ class Slices:
         return sum(map(bool, self.drawn)) > 1 or any(self.empty)
 
     def undrawn(self, shape: Sequence[int]) -> np.ndarray:
-        return ~_on_slices(shape, [drawn + empty for drawn, empty in zip(self.drawn, self.empty, strict=True)])
+        return ~on_slices(shape, [drawn + empty for drawn, empty in zip(self.drawn, self.empty, strict=True)])
 
 
 def find_slices(foreground: np.ndarray, spacing: np.ndarray | None, stated: bool = False) -> Slices | None:
@@ -54,7 +54,7 @@ def find_slices(foreground: np.ndarray, spacing: np.ndarray | None, stated: bool
         return None
     mask = foreground[box]
     sheets = [_sheets(mask, axis) for axis in range(3)]
-    in_sheets = np.count_nonzero(mask & _on_slices(mask.shape, sheets))
+    in_sheets = np.count_nonzero(mask & on_slices(mask.shape, sheets))
     if not stated and in_sheets < SHEET_SHARE * np.count_nonzero(mask):
         return None
     found = _covering(mask, sheets)
@@ -68,12 +68,23 @@ def find_slices(foreground: np.ndarray, spacing: np.ndarray | None, stated: bool
     return Slices(drawn, empty, _evidence(mask, apart, spacing))
 
 
+def crossing_slices(label: np.ndarray, count: int, rng: np.random.Generator) -> list[list[int]]:
+    """Per axis, the slice through one random voxel of a random class, or through the middle of an empty label.
+
+    With a `count` under 3, only that many axes get a slice.
+    """
+    point = np.array(label.shape) // 2
+    if len(values := np.unique(label[label > 0])):
+        point = rng.choice(np.argwhere(label == rng.choice(values)))
+    return [[int(point[axis])] if axis >= 3 - count else [] for axis in range(3)]
+
+
 def is_usual(evidence: Sequence[float]) -> bool:
     """Whether a cohort is drawn on slices, by each label's evidence. Its doubtful labels then are too."""
     return len(evidence) > 1 and bool(np.percentile(evidence, 50, method="lower") >= LIKELY)
 
 
-def _on_slices(shape: Sequence[int], slices: Sequence[Sequence[int]]) -> np.ndarray:
+def on_slices(shape: Sequence[int], slices: Sequence[Sequence[int]]) -> np.ndarray:
     mask = np.zeros(shape, bool)
     for axis, indices in enumerate(slices):
         np.moveaxis(mask, axis, 0)[list(indices)] = True
@@ -95,7 +106,7 @@ def _covering(mask: np.ndarray, sheets: list[list[int]]) -> list[list[int]]:
     """The sheets, and further slices in their planes for the rest: tips, and slices that are neighbours."""
     axes = [axis for axis in range(3) if sheets[axis]] or [int(np.argmin(mask.shape))]
     found = [list(indices) for indices in sheets]
-    rest = np.argwhere(mask & ~_on_slices(mask.shape, sheets))
+    rest = np.argwhere(mask & ~on_slices(mask.shape, sheets))
     while len(rest):
         counts = {axis: np.bincount(rest[:, axis]) for axis in axes}
         axis = max(axes, key=lambda axis: counts[axis].max())

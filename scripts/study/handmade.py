@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from ..cohort.cases import Case
 from ..cohort.coverage import coverage_of
 from ..cohort.drafts import SCAN_COPIES, draft_name
@@ -108,10 +110,14 @@ class Handmade:
         return Found(case.matched_by_name(stored), case.label[0], source, is_partial)
 
     def corrections(self, case: Case, scan: Volume, classes: dict[str, int]) -> Iterator[Found]:
-        """The newest first. A file that was saved again with no voxel changed is no correction."""
+        """The newest first. A file that was saved again with no voxel changed is no correction.
+
+        Nor is a draft of a few slices, which has no volume.
+        """
         for file in self.edits(case):
             segments = tuple((dict(case.segments or ()) | classes).items())
             edited = replace(with_mask(case, file), segments=segments)
             stored = replace(edited, segments=None).read_label(scan)
-            if self._ours.source(stored, edited) != PREDICTION:
+            is_partial = np.isin(stored.data, edited.ignored_values(stored)).any()
+            if not is_partial and self._ours.source(stored, edited) != PREDICTION:
                 yield Found(edited.matched_by_name(stored), file, CORRECTED)
