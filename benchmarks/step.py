@@ -17,6 +17,7 @@ from dcpseg.scripts.config.layering import training_config
 from dcpseg.scripts.hardware import Hardware, find_hardware, keep_freed_memory
 from dcpseg.scripts.jobs.assembly import plan_training, training_components
 from dcpseg.scripts.jobs.reading import survey_cases
+from dcpseg.scripts.method.whole_scans import LabelWholeScans
 
 from .measure import isolated, write_cohort
 
@@ -42,7 +43,8 @@ def _trainer(settings: dict[str, Any], plain: bool = False) -> Any:
 
 def _streams(trainer: Any) -> list[tuple[Any, str]]:
     """Each stream of crops, as its owner and its name there."""
-    return [(trainer.method, "labeled"), (trainer.method.pseudo_labels, "unlabeled")]
+    source = trainer.method.pseudo_labels
+    return [(trainer.method, "labeled"), (source, "stream" if isinstance(source, LabelWholeScans) else "unlabeled")]
 
 
 def _time_steps(settings: dict[str, Any], plain: bool, warm_up: int) -> tuple[float, float, str]:
@@ -91,9 +93,9 @@ def overhead(data: str, minutes: float = 1, **settings: Any) -> None:
     spent = dict.fromkeys(("data", "steps"), 0.0)
 
     def timed(account: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
+        def call(*arguments: Any, **keywords: Any) -> Any:
             start = time.perf_counter()
-            result = function(*arguments)
+            result = function(*arguments, **keywords)
             spent[account] += time.perf_counter() - start
             return result
 
