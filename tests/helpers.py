@@ -29,6 +29,7 @@ QUICK = {"device": "cpu", "precision": "float32", "network_def::width": 8, "repo
 QUICK |= {"plausible_only": False}  # or a run of a few steps would admit no pseudo-label
 LEARNS = {"iterations": 150, "learning_rate": 0.01, "plausible_only": True}  # enough for the two blobs
 STORED = {"iterations": 120, "learning_rate": 0.01, "strides": [[2, 2, 2]], "network_def::depths": [1]}  # of `stored`
+STORED |= {"plausible_only": True}
 
 
 def scheme(channels=2):

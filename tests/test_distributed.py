@@ -55,7 +55,9 @@ def test_two_processes_train_resume_and_score(cohort, tmp_path, monkeypatch):
         for name, listed in json.loads(cohort.read_text()).items()
     }
     data, spy = tmp_path / "list.json", tmp_path / "spy.yaml"
-    data.write_text(json.dumps(cases | {"validation": cases["test"][:1]}))  # fewer cases than processes
+    image = cases["unlabeled"].pop()["image"]
+    validation = [{"image": image, "label": image.replace("images", "labels")}]
+    data.write_text(json.dumps(cases | {"validation": validation}))  # fewer cases than processes
     (tmp_path / "spy.py").write_text(SPY)
     spy.write_text("train::handlers::3: {_target_: spy.Spy}")  # in place of the progress bar
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))

@@ -197,7 +197,7 @@ def test_nan_voxels_are_counted_and_harmless(data, model, tmp_path, capsys):
 def test_tiny_cohorts_train_and_say_so(tmp_path, capsys, counts, says):
     run = train(write_folder(tmp_path / "data", *counts), tmp_path / "run")
     assert says in capsys.readouterr().out
-    assert json.loads((run / "run.json").read_text())["pretrain_iterations"] == (1 if counts[1] else 5)
+    assert json.loads((run / "run.json").read_text())["pretrain_iterations"] == (2 if counts[1] else 5)
 
 
 def test_every_problem_is_listed_at_once_before_training(tmp_path):

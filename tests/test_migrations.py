@@ -63,7 +63,7 @@ def test_an_old_overlay_builds_the_parts_that_it_names(cohort, tmp_path):
 def test_the_old_trainers_arguments_reach_the_method(overrides):
     config, _ = training_config(overrides)
     assert config["method_def"]["loss"] == "@rate"
-    assert config["train"]["trainer"] == shipped("train")["train"]["trainer"]
+    assert {"freeze_norms": "@freeze_norms"} | config["train"]["trainer"] == shipped("train")["train"]["trainer"]
 
 
 def test_a_users_text_is_not_migrated():

@@ -13,6 +13,7 @@ from dcpseg.scripts.method.base import Step
 from dcpseg.scripts.method.batch import PSEUDO, REAL
 from dcpseg.scripts.method.loss import LogDiceCrossEntropy
 from dcpseg.scripts.method.whole_scans import plausible_volumes
+from dcpseg.scripts.model.run import model_config
 from dcpseg.scripts.pipeline import bank, sliding_windows
 from dcpseg.scripts.pipeline.preprocess import normalise
 from dcpseg.scripts.pipeline.sliding_windows import SlidingWindows
@@ -212,3 +213,8 @@ def test_a_blank_border_is_left_out_but_for_a_margin(tmp_path):
     parts = components(write_folder(tmp_path / "data", 2, 0, padded, affine=EYE), tmp_path / "run")
     image, label = parts["train::dataset"][0]
     assert image.shape[1:] == (36, 24, 24) and np.array_equal(label[4:], organ(0)[1])
+
+
+def test_a_stride_asks_for_windows_from_a_model_that_would_see_whole_scans(model):
+    assert model_config({"bundle_root": model})["whole_scans"]
+    assert not model_config({"bundle_root": model, "window_stride": [4, 4, 4]})["whole_scans"]

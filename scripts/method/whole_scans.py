@@ -139,7 +139,7 @@ def plausible_volumes(volumes: np.ndarray, one_piece: Sequence[int]) -> tuple[np
 
     Whatever a label has is plausible, so a class that one of them lacks may be absent.
     """
-    usual = np.ma.median(np.ma.masked_equal(volumes, 0), 0).filled(0)
+    usual = np.array([np.median(column[column > 0]) if column.any() else 0.0 for column in volumes.T])
     is_organ = np.isin(np.arange(len(usual)) + 1, one_piece)
     least, most = np.where(is_organ[:, None], ORGAN_VOLUMES, OTHER_VOLUMES).T * usual
     return np.minimum(least, volumes.min(0, initial=usual.max())), np.maximum(most, volumes.max(0, initial=0))

@@ -250,4 +250,6 @@ def model_config(overrides: Config) -> Config:
     elif not run.model.exists():
         raise InputError(f"{root}: has no models/model.pt. Give a run or an exported bundle as the model.")
     config = with_defaults(stored_config(root / "configs" / "inference.yaml"), "predict")
+    if "window_stride" in overrides and config.get("whole_scans"):  # a stride asks for windows
+        config["whole_scans"] = False
     return override(config, overrides | {"bundle_root": root})

@@ -1,0 +1,86 @@
+bundle_root: .
+dataset_dir: null
+output_dir: null
+device: $'cuda' if torch.cuda.is_available() else 'cpu'
+precision: auto
+window_batch: 4
+other_models: []
+probabilities: false
+uncertainty: false
+classes: {class 1: 1, class 2: 2}
+one_piece: [1, 2]
+sure_pieces: []
+channels: 1
+channel_suffixes: {}
+intensity: [robust]
+windows: [null]
+clip_intensity: false
+crop_blank: true
+geometry: world
+assumed_spacing: [1.0, 1.25, 1.5]
+spacing: [1.0, 1.25, 1.5]
+spatial_dims: 3
+slice_axis: 2
+patch_size: [16, 20, 12]
+strides:
+- [2, 2, 2]
+width: 16
+max_width: 128
+whole_scans: true
+mirror_axes: []
+window_stride: [2, 2, 1]
+use_channels: null
+merge_classes: false
+crop_to_nonzero: false
+crop_to_label: null
+slice_size: null
+trust_hdf5: false
+blending: gaussian
+keep_largest: true
+cases: []
+hardware: {_target_: scripts.hardware.find_hardware, device: '@device', precision: '@precision'}
+label_scheme: {_target_: scripts.labels.scheme.LabelScheme, classes: '@classes', merged: '@merge_classes'}
+network_def:
+  _target_: scripts.networks.VNet
+  spatial_dims: '@spatial_dims'
+  in_channels: '@channels'
+  out_channels: $@label_scheme.channels
+  strides: '@strides'
+  width: 8
+  max_width: '@max_width'
+  dropout: 0.2
+  head_dropout: 0.0
+  head_gain: 4.0
+  background_logit: 3.0
+  depths: [1]
+preprocessor: {_target_: scripts.pipeline.preprocess.Preprocessor, labels: '@label_scheme', channels: '@channels',
+  geometry: '@geometry', assumed_spacing: '@assumed_spacing', spacing: '@spacing', intensity: '@intensity',
+  windows: '@windows', slice_axis: '@slice_axis', slice_size: '@slice_size', use_channels: '@use_channels',
+  crop_to_nonzero: '@crop_to_nonzero', crop_to_label: '@crop_to_label', trust_hdf5: '@trust_hdf5', clip_intensity: '@clip_intensity',
+  crop_blank: '@crop_blank'}
+inferer: {_target_: scripts.pipeline.sliding_windows.SlidingWindows, labels: '@label_scheme', patch_size: '@patch_size',
+  stride: '@window_stride', slice_axis: '@slice_axis', batch: '@window_batch', mode: '@blending', network_strides: $@strides
+    if @whole_scans else None, mirror_axes: '$@mirror_axes if @whole_scans else []'}
+postprocessor: {_target_: scripts.inference.model.Postprocessor, labels: '@label_scheme', one_piece: '$@label_scheme.indices(@one_piece
+    if @keep_largest else [])', sure_pieces: '$@label_scheme.indices(@sure_pieces if @keep_largest else
+    [])'}
+model: {_target_: scripts.inference.model.Model, network: '@network_def', folder: '@bundle_root', hardware: '@hardware',
+  preprocessor: '@preprocessor', inferer: '@inferer', postprocessor: '@postprocessor'}
+segmenter: {_target_: scripts.inference.predictor.ensemble, model: '@model', others: '@other_models'}
+dataset: {_target_: scripts.inference.predictor.Scans, data: '@cases'}
+evaluator: {_target_: scripts.inference.predictor.Predictor, segmenter: '@segmenter', dataset: '@dataset',
+  output_dir: '@output_dir', probabilities: '@probabilities', uncertainty: '@uncertainty'}
+preprocessing:
+  _target_: Compose
+  transforms:
+  - {_target_: scripts.inference.transforms.LoadImageFiled}
+  - {_target_: scripts.inference.transforms.NetworkInputd, preprocessor: '@preprocessor'}
+postprocessing:
+  _target_: Compose
+  transforms:
+  - {_target_: scripts.inference.transforms.LabelMapd, postprocessor: '@postprocessor'}
+run:
+- {_target_: scripts.bundle.run, job: predict}
+series: []
+format: null
+nifti_form: auto
