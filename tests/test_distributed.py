@@ -61,7 +61,7 @@ def test_two_processes_train_resume_and_score(cohort, tmp_path, monkeypatch):
     (tmp_path / "spy.py").write_text(SPY)
     spy.write_text("train::handlers::3: {_target_: spy.Spy}")  # in place of the progress bar
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    settings = ["--iterations=14", "--patch_size=8,8,8"]
+    settings = ["--iterations=14", "--pretrain_iterations=3", "--patch_size=8,8,8"]
 
     result = torchrun(data, tmp_path / "whole", spy, *settings)
     assert result.returncode == 0, result.stderr

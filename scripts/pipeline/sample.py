@@ -132,10 +132,10 @@ class Sampler(ABC):
 
         names = [self.dataset.data[index].case.name for index in indices]
         targets = batch(labels) if labels else None
-        undrawn = torch.zeros(samples, self.labels.channels, dtype=torch.bool)
+        undrawn = np.zeros((samples, self.labels.channels), bool)
         for sample, index in enumerate(indices):
             undrawn[sample, self.dataset.undrawn_classes(index)] = True
-        unfinished = undrawn if undrawn.any() else None
+        unfinished = torch.from_numpy(undrawn) if undrawn.any() else None
         scheme = self.labels if self.drawn or undrawn.any() else None
         return Crops(batch(images), targets, names, indices, np.array(centres), shapes, site, scheme, unfinished)
 
