@@ -12,6 +12,7 @@ from scipy import ndimage
 import dcpseg
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.inference import model as stitching
+from dcpseg.scripts.inference.confidence import class_confidences
 from dcpseg.scripts.inference.segment import decide
 from dcpseg.scripts.io.volume import Volume
 from dcpseg.scripts.pipeline.preprocess import Prepared
@@ -38,7 +39,7 @@ def test_volumes_confidence_and_maps_follow_their_definitions(model, cohort, tmp
         assert int(row[f"class {value} (voxels)"]) == mask.sum()
         assert float(row[f"class {value} (ml)"]) == pytest.approx(mask.sum() * VOXEL_ML, rel=1e-4)
         faces = (6 - ndimage.convolve(mask.astype(int), NEIGHBOURS, mode="constant"))[mask].sum()
-        expected.append((2 * p[mask].sum() - faces / 4) / (mask.sum() + p[p > 0.01].sum()))
+        expected.append((2 * p[mask].sum() - faces / 4 + 1) / (mask.sum() + p[p > 0.02].sum() + 1))
     assert float(row["confidence"]) == pytest.approx(np.mean(expected), abs=2e-3) and not row["flags"]
     assert dcpseg.evaluate(tmp_path, cohort, tmp_path / "scores")["cases"] == 2  # the maps are not taken for labels
 
@@ -53,7 +54,7 @@ def test_a_certain_box_loses_a_quarter_of_the_coarser_voxel_at_each_face(seen, s
     prepared = Prepared(torch.zeros(1, *seen), None, grid, grid, (slice(0, 12),) * 3)
     planes = torch.eye(3)[label].movedim(-1, 1)
     result = decide([planes], prepared, 0, stitching.Postprocessor(scheme(3), []))
-    assert result.expected_dice.tolist() == pytest.approx([0, 1 - slip / 4 / (2 * 4 * 6 * 8)])
+    assert class_confidences(result).tolist() == pytest.approx([0, 1 - slip / 4 / (2 * 4 * 6 * 8 + 1)])
 
 
 def test_poor_empty_and_unusual_scans_stand_out(model, tmp_path):

@@ -8,6 +8,7 @@ from ..cohort.survey import array_digest, view
 from ..model.run import RunFolder
 from ..scoring.removed import amount, removed_column
 from ..scoring.trained_on import TRAINED_ON
+from .confidence import judge
 from .segment import Segmentation, Segmenter
 
 NOTABLE_LOSS = 0.05  # of what is kept of a class: a removal this large may be a finding, and is more than specks
@@ -19,7 +20,7 @@ def model_name(segmenter: Segmenter) -> str:
 
 def doubts(segmenter: Segmenter, result: Segmentation) -> tuple[float, list[str]]:
     """The confidence, and every flag."""
-    confidence, flags, _ = segmenter.judge(result)
+    confidence, flags, _ = judge(segmenter, result)
     for name, voxels, lost in zip(segmenter.classes, result.voxels.tolist(), result.removed.tolist(), strict=True):
         if lost > NOTABLE_LOSS * voxels:
             ml = result.prepared.scan.millilitres(lost)
