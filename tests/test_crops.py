@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from dcpseg.scripts.io.volume import window
 from dcpseg.scripts.method.batch import IGNORED, PSEUDO, Batch, warped
 from dcpseg.scripts.pipeline.augment import Perturb, Reorient, Warp
-from dcpseg.scripts.pipeline.preprocess import Preprocessor, resize
+from dcpseg.scripts.pipeline.preprocess import Preprocessor
+from dcpseg.scripts.pipeline.resize import resize
 from dcpseg.scripts.pipeline.sample import Crops
 
 FIELD = (64, 64, 48)

@@ -15,7 +15,7 @@ from dcpseg.scripts.method.loss import LogDiceCrossEntropy
 from dcpseg.scripts.method.whole_scans import plausible_volumes
 from dcpseg.scripts.model.run import model_config
 from dcpseg.scripts.pipeline import bank, sliding_windows
-from dcpseg.scripts.pipeline.preprocess import normalise
+from dcpseg.scripts.pipeline.normalise import Normaliser
 from dcpseg.scripts.pipeline.sliding_windows import SlidingWindows
 
 SHAPE, EYE = (32, 24, 24), np.eye(4)
@@ -199,10 +199,10 @@ def test_a_second_lesion_is_predicted_although_every_label_has_one(tmp_path):
 def test_a_hot_lesion_stays_brighter_than_the_liver_and_bone_than_soft_tissue():
     liver, lesion = ball((64,) * 3, 32, 20), ball((64,) * 3, 32, 3)
     pet = 0.5 + 2 * liver + 9.5 * lesion + np.random.default_rng(0).normal(0, 0.25, liver.shape)
-    found = normalise(pet, WHOLE, "robust", None, clip=False)
+    found = Normaliser.of(pet, WHOLE, "robust", None, clip=False)(pet)
     assert found[lesion].min() > found[~lesion].max() + 1
     units = np.array([-32768, -1000, -700, -160, 40, 240, 400, 1500]).reshape(2, 2, 2)
-    found = normalise(units, WHOLE, "ct", [-160, 240], clip=False).ravel()
+    found = Normaliser.of(units, WHOLE, "ct", [-160, 240], clip=False)(units).ravel()
     assert (np.diff(found) > 0.3).all() and found[3:6].tolist() == [-2, 0, 2] and found[0] == -5
 
 

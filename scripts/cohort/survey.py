@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from ..errors import InputError
 from ..io.volume import Volume
+from ..labels.layout import contiguous
 from ..labels.scheme import LabelScheme
 from ..labels.slices import is_usual
 from .audit_classes import class_findings, class_problems
@@ -31,10 +32,11 @@ from .records import Finding, Record, Survey
 from .structures import measure_label, measure_partial
 from .unfinished import settle_unfinished
 
-__all__ = ["Record", "Survey", "array_digest", "in_threads", "survey_dataset", "view"]
+__all__ = ["OnRead", "Record", "Survey", "array_digest", "in_threads", "survey_dataset", "view"]
 
 T = TypeVar("T")
 R = TypeVar("R")
+OnRead = Callable[[Case, Volume, Volume | None], None]  # takes a case, its scan, and any label on that grid
 
 
 def in_threads(work: Callable[[T], R], items: Sequence[T], title: str) -> Iterator[R]:
@@ -57,13 +59,14 @@ def view(image: Volume, use_channels: Sequence[int] | None, geometry: str | None
 def array_digest(array: np.ndarray) -> str:
     digest = hashlib.sha256(repr(array.shape).encode())
     for channel in array:
-        for block in range(0, len(channel), 32):
-            digest.update(np.ascontiguousarray(channel[block : block + 32], np.float32).data)
+        for plane in contiguous(channel):
+            digest.update(plane.astype(np.float32).data)
     return digest.hexdigest()[:32]
 
 
-def survey_dataset(options: DataOptions) -> Survey:
-    survey = _read_cases(options)
+def survey_dataset(options: DataOptions, on_read: OnRead | None = None) -> Survey:
+    """`on_read` is shown each case while it is in memory, from any thread, so that nobody need read it again."""
+    survey = _read_cases(options, on_read)
     _unlabel_predictions(survey)
     settle_unfinished(survey, options)
     survey.problems += [*class_problems(survey, options), *channel_problems(survey), *leaks(survey)]
@@ -80,13 +83,13 @@ def _as_problem(finding: Finding) -> str:
     return f"{finding} {finding.remedy} If it is right as it is, give --accept {shlex.quote(finding.case.name)}."
 
 
-def _read_cases(options: DataOptions) -> Survey:
+def _read_cases(options: DataOptions, on_read: OnRead | None) -> Survey:
     cohort = read_cohort(options)
     survey = Survey(cohort, {use: [] for use in cohort.groups()}, [*cohort.problems], [*cohort.notes])
     jobs = [(use, case) for use, cases in cohort.groups().items() for case in cases]
     labels = [case.label[0] for _, case in jobs if case.label]
     written = Written.around(labels, options.init / DRAFTS if options.init else None)
-    results = in_threads(lambda job: _examine(job[1], options, written), jobs, "checking")
+    results = in_threads(lambda job: _examine(job[1], options, written, on_read), jobs, "checking")
     for (use, _), result in zip(jobs, results, strict=True):
         if isinstance(result, Record):
             survey.records[use].append(result)
@@ -109,7 +112,7 @@ def _settle_doubtful_slices(survey: Survey, examine: Callable[[Case], Record | l
                     survey.problems += again
 
 
-def _examine(case: Case, options: DataOptions, written: Written) -> Record | list[str]:
+def _examine(case: Case, options: DataOptions, written: Written, on_read: OnRead | None = None) -> Record | list[str]:
     """The case's record, or its problems: those of the label too, if the scan cannot be read."""
     problems: list[str] = []
     scan = None
@@ -124,13 +127,15 @@ def _examine(case: Case, options: DataOptions, written: Written) -> Record | lis
             return problems
         canonical = image.canonical()
         record = Record(case, measure_image(canonical, scan.modality), array_digest(canonical.data))
-        if stored is None:
+        label = None if stored is None else case.matched_by_name(stored)
+        if on_read:
+            on_read(case, scan, label)
+        if stored is None or label is None:
             return record
         source = written.source(stored, case)
         if source == PREDICTION and not options.accepts_case(case):
             return replace(record, case=replace(case, label=()))
-        label = case.matched_by_name(stored)
-        data = replace(label, affine=image.affine).canonical().data
+        data = contiguous(image.to_canonical(label.data[0]))[None]
         trained = LabelScheme({}, options.merge_classes).as_trained(data[0])
         facts = measure_label(trained, canonical, {} if options.merge_classes else label.segments, case.label[0])
         coverage = coverage_of(case, stored)

@@ -3,26 +3,26 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ..cohort.cases import Case
 from ..cohort.coverage import coverage_of
 from ..cohort.measure import finite_sample
 from ..cohort.survey import view
-from ..cohort.values import label_values
 from ..errors import InputError
 from ..io.volume import Volume, check_size
+from ..labels.layout import contiguous
 from ..labels.partial import resize_partial
 from ..labels.pieces import box_around
 from ..labels.scheme import LabelScheme
+from .normalise import Normaliser
+from .resize import resize_channel, resize_label
 
 NORMALISED_LIMIT = 100  # no normalised scan has values beyond this, and nearly every raw one has
-ROBUST_PERCENTILES = 0.1, 99.9  # beyond these lie a few extreme voxels: noise, metal, or a small hot lesion
-FARTHEST = 3.0  # beyond a limit, in normalised units, so that padding such as -32768 counts little more than air
 BLANK_MARGIN = 4  # voxels of a blank border that stay, at the model's spacing, so that the body's outline is seen
 
 
@@ -91,7 +91,7 @@ class Preprocessor:
         check_size((self.channels, *shape), f"{case.image[0]} at the model's spacing (is its own spacing right?)")
         kinds = ["none"] if ready else self.intensity
         channels = [
-            resize(torch.from_numpy(normalise(channel, box, kind, window, self.clip_intensity)), shape)
+            resize_channel(channel[box], shape, Normaliser.of(channel, box, kind, window, self.clip_intensity))
             for channel, kind, window in zip(image.data, itertools.cycle(kinds), itertools.cycle(self.windows))
         ]
         indices = None
@@ -101,71 +101,12 @@ class Preprocessor:
         return Prepared(torch.stack(channels), indices, replace(scan, data=empty), replace(grid, data=empty), box)
 
     def _resize_label(self, label: np.ndarray, undrawn: np.ndarray | None, shape: list[int]) -> Tensor:
-        """Each voxel takes the class that covers most of it."""
-        indices = self.labels.encode(label, undrawn)
+        indices = self.labels.encode(contiguous(label), undrawn)
         if list(indices.shape) == shape:
             return torch.from_numpy(indices)
-        if undrawn is not None:
-            return torch.from_numpy(resize_partial(indices, shape))
-        result = torch.zeros(shape, dtype=torch.uint8)
-        most = torch.full(shape, -1.0)
-        signs = [1 - 2 * (torch.arange(n) % 2) for n in shape]
-        chequer = 1e-4 * signs[0][:, None, None] * signs[1][:, None] * signs[2]
-        for index in (*label_values(indices, "label"), 0):
-            cover = resize(torch.from_numpy(indices == index).float(), shape)
-            # Exact ties are common when halving. Alternate who wins them, so that nothing grows or shrinks.
-            cover += chequer if index == 0 else 0
-            result[cover > most] = index
-            torch.maximum(most, cover, out=most)
-        return result
+        return torch.from_numpy(resize_partial(indices, shape)) if undrawn is not None else resize_label(indices, shape)
 
 
 def _not_blank(channels: np.ndarray) -> np.ndarray:
     """Where any channel lies above its lowest value."""
-    return np.asarray(np.any([channel > np.fmin.reduce(channel, None) for channel in channels], 0))
-
-
-def normalise(
-    channel: np.ndarray, box: tuple[slice, ...], kind: str, window: Sequence[float] | None, clip: bool = True
-) -> np.ndarray:
-    """The `box` of `channel` in float32, normalised by the statistics of the whole channel.
-
-    Values beyond the limits are clipped, or else go on rising with the logarithm of their distance.
-    """
-    sample = finite_sample(channel)
-    voxels = np.array(channel[box], np.float32, order="C")
-    np.copyto(voxels, np.median(sample), where=~np.isfinite(voxels))
-    outside = voxels == 0 if kind == "nonzero" else None
-    low, high = -np.inf, np.inf
-    if kind == "nonzero":
-        sample = sample[sample != 0] if sample.any() else sample
-        high = float(np.percentile(sample, ROBUST_PERCENTILES[1]))
-    elif kind == "robust":
-        low, high = map(float, np.percentile(sample, ROBUST_PERCENTILES))
-        low, high = (low, high) if high > low else (-np.inf, np.inf)
-    elif kind in ("ct", "range"):
-        low, high = window or (float(voxels.min()), float(voxels.max()))
-    sample = sample.clip(low, high).astype(np.float64)
-    centre, spread = {
-        "none": lambda: (0, 1),
-        "ct": lambda: ((low + high) / 2, (high - low) / 4),
-        "range": lambda: (low, high - low),
-    }.get(kind, lambda: (sample.mean(), sample.std()))()
-    extreme = np.zeros(0, int) if clip else np.flatnonzero((voxels < low) | (voxels > high))
-    excess = voxels.ravel()[extreme]
-    voxels.clip(float(low), float(high), out=voxels)
-    excess -= voxels.ravel()[extreme]
-    voxels -= centre
-    voxels /= spread or 1
-    voxels.ravel()[extreme] += np.sign(excess) * np.log1p(np.abs(excess) / np.float32(spread or 1)).clip(max=FARTHEST)
-    if outside is not None:
-        voxels[outside] = 0
-    return voxels
-
-
-def resize(volume: Tensor, shape: Sequence[int]) -> Tensor:
-    """Linear resampling of a 3D volume, by halves on the way down so that it does not alias."""
-    while list(volume.shape) != list(shape):
-        step = [max(target, (n + 1) // 2) for target, n in zip(shape, volume.shape, strict=True)]
-        volume = F.interpolate(volume[None, None], step, mode="trilinear")[0, 0]
-    return volume
+    return reduce(np.logical_or, (channel > np.fmin.reduce(channel, None) for channel in channels))
