@@ -34,6 +34,16 @@ def save_segments(path, label, names, affine=AFFINE):
     return path
 
 
+def save_layers(path, masks):
+    """A segmentation with each of the `masks`, which are by name, in a layer of its own."""
+    directions = np.vstack([np.full(3, np.nan), AFFINE[:3, :3].T])
+    header = {"space": "RAS", "space origin": AFFINE[:3, 3], "space directions": directions}
+    for i, name in enumerate(masks):
+        header |= {f"Segment{i}_Name": name, f"Segment{i}_Layer": str(i), f"Segment{i}_LabelValue": "1"}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nrrd.write(str(path), np.array(list(masks.values()), np.uint8), header)
+
+
 def save_forms(path, array, qform=None, sform=None, unit="mm", pixdim=None):
     image = nib.Nifti1Image(array, None)
     image.set_qform(qform, int(qform is not None))

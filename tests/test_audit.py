@@ -235,7 +235,7 @@ def test_structures_are_measured_as_scipy_measures_them(seed):
     rng = np.random.default_rng(seed)
     label = rng.choice(np.uint32([0, 3, 200, 70_000]), (6, 9, 7), p=[0.88, 0.04, 0.04, 0.04])
     image = rng.normal(size=(2, *label.shape)).astype(np.float32)
-    for value, structure in measure_label(label, Volume(image, None), {}, "").structures.items():
+    for value, structure in measure_label(label, Volume(image, None), {}, "", {}).structures.items():
         mask = label == value
         numbered, _ = ndimage.label(mask, np.ones((3, 3, 3)))
         assert structure.pieces.tolist() == sorted(np.bincount(numbered.ravel())[1:], reverse=True)

@@ -62,7 +62,7 @@ def test_one_mask_per_structure(tmp_path, image, mask):
     assert (summary["partly_drawn"], summary["mean"]["dice"]) == (["s1"], 1)
 
 
-def test_masks_in_a_datalist_go_by_name_and_may_not_overlap(tmp_path):
+def test_masks_in_a_datalist_go_by_name_and_may_overlap(tmp_path):
     write_masks(tmp_path, "s{}.nii", "s{}_{}.nii")
     lists = [["s0_Bright.nii", "s0_dark_blob.nii"], ["s1_dark_blob.nii", "s1_Bright.nii"]]
 
@@ -72,7 +72,7 @@ def test_masks_in_a_datalist_go_by_name_and_may_not_overlap(tmp_path):
 
     assert_labelled(surveyed())
     save(tmp_path / "s1_Bright.nii", np.uint8(scan(1)[1] > 0))
-    assert "'Bright' and 'dark_blob' overlap" in surveyed().problems[0]
+    assert surveyed().labels[1].structures[1].voxels == np.count_nonzero(scan(1)[1])
     lists[1].pop()
     assert [len(record.undrawn_classes) for record in surveyed().records["labeled"]] == [0, 1]
 

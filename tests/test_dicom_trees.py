@@ -100,9 +100,8 @@ def test_a_second_series_is_resampled_as_a_channel_unless_it_needs_registration(
 def test_structures_are_picked_and_their_spellings_merged(tmp_path):
     study(tmp_path / "a", 0, {"BODY": "body", "Parotid_L": "left", "Parotid R": "right"})
     study(tmp_path / "b", 1, {"parotid_r": "right", "Lt Parotid": "left", "Body": "body", "Parotid_L": None})
-    missing, *overlaps = survey(tmp_path).problems
+    (missing,) = survey(tmp_path).problems
     assert "'Parotid_L' is not drawn in" in missing and "RS1" in missing and "--structures" in missing
-    assert len(overlaps) == 2 and all("overlap" in problem and "--structures" in problem for problem in overlaps)
     found = survey(tmp_path, structures="Parotid_R,left parotid=Parotid_L|Lt Par*")
     np.testing.assert_array_equal(labels(found), [mask("right") + 2 * mask("left")] * 2)
     assert found.cohort.class_names == {1: "Parotid_R", 2: "left parotid"}

@@ -8,12 +8,14 @@ import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import slicerio
 from helpers import AFFINE, from_itk, load, save, save_dicom, scan
 from scipy.spatial.transform import Rotation
 
 from dcpseg.scripts.cohort.cases import Case
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.io import formats
+from dcpseg.scripts.labels.overlaps import class_mask
 
 IMAGE, LABEL = scan(0)
 OBLIQUE = nib.affines.from_matvec(Rotation.from_euler("xyz", (10, 25, -15), degrees=True).as_matrix()) @ AFFINE
@@ -159,8 +161,10 @@ def test_public_files_agree_with_simpleitk(shared_data):
     assert len(files) > 15
     for file in files:
         if file.name == "SegmentationOverlapping.seg.nrrd":
-            with pytest.raises(InputError, match="overlap"):
-                formats.read(file)
+            volume, layered = formats.read(file), slicerio.read_segmentation(str(file))
+            for value, segment in zip(volume.segments, layered["segments"], strict=True):
+                expected = layered["voxels"][segment["layer"]] == segment["labelValue"]
+                np.testing.assert_array_equal(class_mask(volume.data[0], value, volume.overlaps), expected)
             continue
         volume = formats.read(file)
         if file.name == "example_nifti2.nii.gz":  # nor NIfTI-2

@@ -207,7 +207,6 @@ def test_every_problem_is_listed_at_once_before_training(tmp_path):
     save(labels / "case1.nii.gz", label, AFFINE @ np.diag([-1, 1, 1, 1]))
     save(labels / "case2.nii.gz", label[:, :, :-1])
     save(labels / "case3.nii.gz", label / 2)
-    slicer(labels / "case4.seg.nrrd", np.array([label > 0, label == 2], np.uint8), [("organ", 0, 1), ("tumour", 1, 1)])
     save(labels / "case5.nii.gz", label.astype(np.int16) - 1)
     slicer(labels / "case6.seg.nrrd", label, [("liver", 0, 1), ("spleen", 0, 2)])
     slicer(labels / "case7.seg.nrrd", label, [("liver", 0, 1), ("Milz", 0, 2)])
@@ -222,7 +221,6 @@ def test_every_problem_is_listed_at_once_before_training(tmp_path):
     expected = [
         *((f"case{i}.nii.gz", "does not coincide") for i in range(3)),
         ("case3.nii.gz", "whole numbers"),
-        ("case4.seg.nrrd", "'organ' and 'tumour' overlap"),
         ("case5.nii.gz", "negative"),
         ("case7.seg.nrrd", "may be one structure"),
         ("case8.nii.gz", "past the limit of 255"),

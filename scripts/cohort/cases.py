@@ -14,11 +14,13 @@ from ..io import formats
 from ..io.channels import join_channels
 from ..io.names import printable
 from ..io.volume import Volume, grid_differences
+from ..labels.overlaps import class_mask
+from ..labels.regions import Region, overlaps_of
 from ..labels.scheme import BACKGROUND, means_undrawn
 from .masks import Choice, join_parts, parts_of
 from .naming import common_name, words
 from .studies import Offer
-from .values import looks_like_mask, renumber, whole_numbers
+from .values import label_values, looks_like_mask, renumber, whole_numbers
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Case:
         drawn_on: the setting of that name, or "slices" if the other labels show that this one is drawn so.
         missing_classes: the setting of that name, or "absent" if the case is in `accept`.
         drawn: the names or values of the classes that were looked for, if a datalist or the label's structures tell.
+        regions: the classes that the values of a plain label map make up, if they overlap.
     """
 
     image: tuple[Path, ...]
@@ -64,6 +67,7 @@ class Case:
     drawn_on: str = "auto"
     missing_classes: str = "ask"
     drawn: tuple[str, ...] | None = None
+    regions: tuple[Region, ...] = ()
 
     @property
     def person(self) -> str:
@@ -119,7 +123,7 @@ class Case:
                 f"{self.label[0]} does not coincide with {self.image[0]} in world space: they differ in "
                 f"{grid_differences(label, grid)}. Export the label on its image's grid.{shortcut}"
             )
-        return Volume(placed[None], grid.affine, segments=label.segments, mark=label.mark)
+        return Volume(placed[None], grid.affine, segments=label.segments, mark=label.mark, overlaps=label.overlaps)
 
     def _settled_by_label(self, scan: Volume) -> Volume:
         """The scan by the one form of its header that its label fits."""
@@ -154,7 +158,9 @@ class Case:
     def ignored_values(self, stored: Volume) -> list[int]:
         """The values that mark voxels as not drawn, in this case's label as it is stored."""
         values = [value for value, name in stored.segments.items() if means_undrawn(name)]
-        return [*values, self.ignore] if self.ignore and not self.has_structures else values
+        if not self.ignore or self.has_structures or self.ignore in stored.overlaps:
+            return values
+        return [*values, self.ignore]
 
     def matched_by_name(self, label: Volume) -> Volume:
         """This case's `label` with each named segment at the cohort's value, and with no other names.
@@ -166,19 +172,37 @@ class Case:
         if ignored := self.ignored_values(label):
             data = renumber(label.data, dict.fromkeys(ignored, BACKGROUND))
             label = replace(label, data=data, segments={v: n for v, n in label.segments.items() if v not in ignored})
-        if not label.segments or self.has_structures:
+        if self.has_structures:
             return label
-        known = {words(name): (name, value) for name, value in self.segments}
+        label = self._renumbered(label) if label.segments else label
+        named_regions = {region.name for region in self.regions}.intersection(label.segments.values())
+        return self._in_regions(label) if self.regions and not (named_regions or label.overlaps) else label
+
+    def _in_regions(self, label: Volume) -> Volume:
+        overlaps = overlaps_of(self.regions)
+        if unknown := [value for value in label_values(label.data, self.label[0]) if value not in overlaps]:
+            raise InputError(
+                f"{self.label[0]}: holds the value {unknown[0]}, which is in none of the regions. "
+                "Correct the label, or list every class in --regions."
+            )
+        return replace(label, segments={}, overlaps=overlaps)
+
+    def _renumbered(self, label: Volume) -> Volume:
+        known = {words(name): (name, value) for name, value in self.segments or ()}
         matches = {stored: known[words(name)] for stored, name in label.segments.items() if words(name) in known}
         names = {value: name for name, value in matches.values()}
         for value in names.keys() - matches.keys():
-            if (label.data == value).any():
+            if class_mask(label.data, value, label.overlaps).any():
                 raise InputError(
                     f"{self.label[0]}: its value {value} has no structure's name, but that is the value of "
                     f"{names[value]!r}, which it also holds. Name that segment."
                 )
-        data = renumber(label.data, {stored: value for stored, (_, value) in matches.items()})
-        return replace(label, data=data, segments=names, cropped=True)
+        changes = {stored: value for stored, (_, value) in matches.items()}
+        overlaps = {}
+        for spare, (stored, members) in enumerate(label.overlaps.items(), max([*names, *label.segments]) + 1):
+            overlaps[spare] = frozenset(changes.get(member, member) for member in members)
+            changes[stored] = spare
+        return replace(label, data=renumber(label.data, changes), segments=names, cropped=True, overlaps=overlaps)
 
     def _read(self, files: tuple[Path, ...], key: str) -> Volume:
         groups = formats.volumes_in(files)
@@ -217,6 +241,7 @@ class Cohort:
         hidden: unlabelled cases again, with the labels that `labeled` withholds.
         class_names: by label value, from dataset.json and from the segments' names.
         declared: the label values that dataset.json or the datalist allows, if it lists any.
+        regions: the classes that overlap, if the user, dataset.json or the datalist gives them.
         modalities: by channel, as dataset.json or the datalist gives them, such as {0: "CT"}.
         channel_suffixes: how a scan's channel files are told apart.
         reading: how the files were read, where that is not the default, for a datalist to repeat it.
@@ -231,6 +256,7 @@ class Cohort:
     hidden: list[Case] = field(default_factory=list)
     class_names: dict[int, str] = field(default_factory=dict)
     declared: set[int] = field(default_factory=set)
+    regions: tuple[Region, ...] = ()
     modalities: dict[int, str] = field(default_factory=dict)
     channel_suffixes: list[str] = field(default_factory=list)
     reading: dict[str, Any] = field(default_factory=dict)

@@ -21,6 +21,8 @@ Held = dict[Case, list[Part]]
 def known_values(options: DataOptions, cohort: Cohort) -> Mapping[str, int]:
     """The label values that names already have: from the user, an earlier run or the data set's description."""
     declared = {name: value for value, name in cohort.class_names.items() if value}
+    if cohort.regions and not options.classes:
+        return {region.name: region.number for region in cohort.regions}
     return options.classes or cohort.reading.get("segments") or declared or options.earlier_classes or {}
 
 

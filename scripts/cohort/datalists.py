@@ -9,6 +9,8 @@ from typing import Any
 from ..errors import InputError, unknown
 from ..files import read_json
 from ..io import formats
+from ..labels.regions import Region, numbered
+from ..labels.scheme import means_undrawn
 from .cases import Case, Cohort
 from .mask_files import listed_names
 from .naming import common_name, own_label, slice_of
@@ -45,6 +47,8 @@ def read_datalist(path: Path, cohort: Cohort) -> dict[str, list[Case]]:
     _describe(content, cohort)
     if isinstance(content.get("reading"), dict):
         cohort.reading = content["reading"]
+        stored = cohort.reading.get("regions", ())
+        cohort.regions = tuple(Region(name, number, tuple(values)) for name, number, values in stored) or cohort.regions
     for key, entries in content.items():
         if key.lower() in _SECTIONS:
             if not isinstance(entries, list):
@@ -84,14 +88,25 @@ def read_description(folder: Path, cohort: Cohort) -> dict[str, Any]:
 
 def _describe(content: dict[str, Any], cohort: Cohort) -> None:
     cohort.class_names = class_names(content)
-    labels = content.get("labels")
-    regions = [entry for entry in labels.values() if isinstance(entry, list)] if isinstance(labels, dict) else []
-    in_regions = {int(value) for region in regions for value in region if str(value).isdecimal()}
-    cohort.declared = {*cohort.class_names, *in_regions} - {0}
+    cohort.declared = set(cohort.class_names) - {0}
+    cohort.regions = numbered(_declared_regions(content), {})
     modalities = content.get("channel_names") or content.get("modality") or {}
     if not isinstance(modalities, dict):
         modalities = dict(enumerate(modalities if isinstance(modalities, list) else [modalities]))
     cohort.modalities = {int(key): str(name).upper() for key, name in modalities.items() if str(key).isdecimal()}
+
+
+def _declared_regions(description: dict[str, Any]) -> dict[str, list[int]]:
+    """Every class's values, if `labels` gives any a list of several, as nnU-Net does for classes that overlap."""
+    labels = description.get("labels")
+    entries = {name: _listed(entry) for name, entry in labels.items()} if isinstance(labels, dict) else {}
+    regions = {name: [int(text) for text in texts if text.isdecimal() and int(text)] for name, texts in entries.items()}
+    regions = {name: values for name, values in regions.items() if values and not means_undrawn(name)}
+    return regions if any(len(values) > 1 for values in regions.values()) else {}
+
+
+def _listed(entry: Any) -> list[str]:
+    return list(map(str, entry if isinstance(entry, list) else [entry]))
 
 
 def datalist_case(entry: Any, datalist: Path, least_masks: int = 2) -> Case:
@@ -127,5 +142,5 @@ def datalist_case(entry: Any, datalist: Path, least_masks: int = 2) -> Case:
 def class_names(description: dict[str, Any]) -> dict[int, str]:
     """From `labels`, written the Decathlon's way ({"1": "liver"}) or nnU-Net's ({"liver": 1})."""
     labels = description.get("labels")
-    pairs = [(str(a), str(b)) for a, b in labels.items()] if isinstance(labels, dict) else []
+    pairs = [(str(a), ", ".join(_listed(b))) for a, b in labels.items()] if isinstance(labels, dict) else []
     return {int(value): name for a, b in pairs for value, name in [(b, a), (a, b)] if value.isdecimal()}

@@ -21,8 +21,9 @@ def draft_name(case: Case) -> Path:
 
 
 def write_draft(folder: OutputFolder, case: Case, label: np.ndarray, scan: Volume, classes: Mapping[str, int]) -> Path:
+    """`scan.overlaps` says which of the label's values stand for several classes."""
     name = draft_name(case)
-    grid = Volume(scan.data, scan.placement)
+    grid = Volume(scan.data, scan.placement, overlaps=scan.overlaps)
     if scan.affine is None:  # 3D Slicer does not open HDF5, so it gets a copy of the scan
         copy = name.with_name(name.name.removesuffix(".seg.nrrd") + ".nrrd")
         folder.inner(SCAN_COPIES).write_map(copy, case.read_image().data[0], grid)

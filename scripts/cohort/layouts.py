@@ -17,6 +17,7 @@ from .listing import DAMAGED, MODEL_OUTPUT, UNKNOWN_FORMAT, UNREADABLE
 from .mask_files import gather_masks
 from .naming import Scan, own_label, pair, split_roles, without_channel_number, words
 from .options import DataOptions
+from .regions import settle_regions
 from .results import in_format
 from .segments import match_segments
 from .subjects import with_subjects
@@ -82,7 +83,8 @@ def with_reading(cases: list[Case], options: DataOptions, cohort: Cohort) -> lis
     """The cases with the settings for reading. One that is given wins over the one that a run's datalist repeats."""
     cohort.reading |= {name: getattr(options, name) for name in _READING if getattr(options, name) != _READING[name]}
     _set_ignore_apart(options, cohort)
-    reading = {name: cohort.reading.get(name, _READING[name]) for name in _READING}
+    settle_regions(options, cohort)
+    reading = {name: cohort.reading.get(name, _READING[name]) for name in _READING} | {"regions": cohort.regions}
     accepted = reading | {"missing_classes": "absent"}
     return [replace(case, **(accepted if options.accepts_case(case) else reading)) for case in cases]
 
@@ -111,7 +113,7 @@ def _with_segments(cases: list[Case], options: DataOptions, cohort: Cohort) -> l
     if not options.merge_classes:
         cohort.problems += table.problems
     cohort.notes += table.notes
-    if declared and not (options.classes or options.merge_classes):
+    if declared and not (options.classes or options.merge_classes or options.regions):
         listed = set(map(words, declared))
         cohort.problems += [
             f"the segment {name!r} is not a declared label ({', '.join(declared)}). Rename it, or give --classes."
@@ -121,6 +123,7 @@ def _with_segments(cases: list[Case], options: DataOptions, cohort: Cohort) -> l
     if table.values:
         cohort.reading["segments"] = cohort.reading.get("segments", {}) | table.values
         cohort.class_names |= {value: name for name, value in table.values.items()}
+        cohort.class_names |= {region.number: region.name for region in cohort.regions}
     return [replace(case, segments=tuple(table.values.items())) for case in cases]
 
 

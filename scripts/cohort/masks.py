@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..io import formats
 from ..io.volume import Volume
+from ..labels.overlaps import join_masks
 from ..labels.scheme import BACKGROUND, IGNORE, means_undrawn
 from .naming import words
 
@@ -100,42 +101,35 @@ def _lay(drawing: "Drawing", structure: "Structure", grid: Volume) -> np.ndarray
 
 
 def join_parts(parts: Sequence[Part], choices: Sequence[Choice], grid: Volume, read_mask: ReadMask) -> Volume:
-    """One label map on `grid`. The spellings of one class are united, and classes may not overlap.
+    """One label map on `grid`. The spellings of one class are united, and classes may overlap.
 
     A structure named `ignore` takes a spare value, wherever no class is drawn.
     """
     marks = [part for part in parts if part.drawn and means_undrawn(part.name)]
     parts = [part for part in parts if not means_undrawn(part.name)]
     highest = max((choice.value for choice in choices), default=0) + bool(marks)
-    label = np.zeros(grid.shape, np.min_scalar_type(highest))
     names = {choice.value: choice.name for choice in choices}
     sources: dict[str, Part] = {}
 
     def voxels(part: Part) -> np.ndarray:
         return part.mask(grid) if part.mask else _as_mask(read_mask(part.file), part.file)
 
-    for choice in choices:
-        for part in (part for part in parts if part.drawn and choice.takes(part.name)):
-            mask = voxels(part)
-            earlier = sources.setdefault(words(part.name), part)
-            if earlier.file != part.file and not np.array_equal(voxels(earlier), mask):
-                raise InputError(
-                    f"{earlier.file} and {part.file} each draw {part.name!r} on one scan, and differently. "
-                    "Move one away, or name the other as the label in a case list."
-                )
-            below = label[mask]
-            if (others := below[(below != 0) & (below != choice.value)]).size:
-                other = names[int(others[0])]
-                raise InputError(
-                    f"{part.file}: {other!r} and {choice.name!r} overlap in {np.count_nonzero(others == others[0])} "
-                    "voxels, but a voxel can have one class. Leave one out of --structures, or join them, as in "
-                    f"--structures 'both={other}|{choice.name}'."
-                )
-            label[mask] = choice.value
+    def checked(part: Part) -> np.ndarray:
+        mask = voxels(part)
+        earlier = sources.setdefault(words(part.name), part)
+        if earlier.file != part.file and not np.array_equal(voxels(earlier), mask):
+            raise InputError(
+                f"{earlier.file} and {part.file} each draw {part.name!r} on one scan, and differently. "
+                "Move one away, or name the other as the label in a case list."
+            )
+        return mask
+
+    chosen = [(choice.value, part) for choice in choices for part in parts if part.drawn and choice.takes(part.name)]
+    label, overlaps = join_masks(((value, checked(part)) for value, part in chosen), grid.shape, highest)
     for part in marks:
         label[voxels(part) & (label == BACKGROUND)] = highest
         names[highest] = IGNORE
-    volume = Volume(label[None], grid.affine, segments=names)
+    volume = Volume(label[None], grid.affine, segments=names, overlaps=overlaps)
     # The mark says that this is a model's output, whichever of its structures were chosen.
     return replace(volume, mark=volume.fingerprint()) if any(part.predicted for part in parts) else volume
 

@@ -1,11 +1,12 @@
 """The measurements that the audit and the plan are made from. All are in canonical axes and the scan's voxels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..io.volume import Volume
+from ..labels.overlaps import Combination
 from ..labels.slices import Slices
 from .values import looks_like_mask
 
@@ -52,6 +53,7 @@ class Structure:
         speck_distance: how far specks reach beyond the box around the larger pieces.
         slices: per axis, the indices of the slices that hold it.
         faces: per axis, the voxel faces on its surface.
+        open_faces: per axis, those of them that meet no other class.
         profiles: per axis, its voxels in THUMBNAIL equal bins of the scan.
         median: per channel, the median of the image within it.
         high: per channel, the 99.5th percentile of the image within it.
@@ -64,6 +66,7 @@ class Structure:
     speck_distance: int
     slices: tuple[np.ndarray, ...]
     faces: np.ndarray
+    open_faces: np.ndarray
     profiles: np.ndarray
     median: np.ndarray
     high: np.ndarray
@@ -123,6 +126,7 @@ class LabelFacts:
         high: per channel, the 99.5th.
         part: what is drawn, unless all is.
         slice_evidence: see `Coverage.evidence`.
+        combinations: the voxels that lie in each combination of classes, and in no other class.
     """
 
     structures: dict[int, Structure]
@@ -133,6 +137,7 @@ class LabelFacts:
     high: np.ndarray
     part: DrawnPart | None = None
     slice_evidence: float = 0.0
+    combinations: dict[Combination, int] = field(default_factory=dict)
 
     @property
     def drawn(self) -> dict[int, Structure]:

@@ -12,7 +12,7 @@ from .naming import fold
 
 @dataclass(frozen=True)
 class DataOptions:
-    """Each field but the last is the setting of the same name.
+    """Each field but `earlier_classes` is the setting of the same name.
 
     Args:
         dataset_dir: a datalist, or a folder of scans.
@@ -23,6 +23,7 @@ class DataOptions:
         format: that of the predictions, if not their scans' own.
         labeled: how many training labels to keep. The rest are hidden.
         classes: label values by name, if the user gives them.
+        regions: each class's label values by its name, if the user or a model gives them.
         merge_classes: whether all classes count as one.
         ignore: the label value that marks voxels as not drawn.
         drawn_on: "slices" or "volume", to overrule what the labels' shapes tell.
@@ -59,6 +60,7 @@ class DataOptions:
     drawn_on: str = "auto"
     missing_classes: str = "ask"
     earlier_classes: Mapping[str, int] | None = None
+    regions: Mapping[str, Sequence[int]] | None = None
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:

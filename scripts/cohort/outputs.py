@@ -15,6 +15,8 @@ from ..files import read_csv, write_csv
 from ..io import formats
 from ..io.formats import nrrd
 from ..io.volume import Volume
+from ..labels.regions import Regions
+from ..labels.scheme import LabelScheme
 from .cases import Case
 from .provenance import PREDICTION_RECORD, Written, name_line, record_line
 
@@ -44,11 +46,18 @@ class OutputFolder:
         path: the folder, which need not exist yet.
         inputs: cases whose files must not be written over.
         classes: the model's label values by name, so that `evaluate` can match them by name.
+        regions: the model's regions, if its classes overlap.
     """
 
-    def __init__(self, path: Path, inputs: Sequence[Case], classes: Mapping[str, int] | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        inputs: Sequence[Case],
+        classes: Mapping[str, int] | None = None,
+        regions: Regions | None = None,
+    ) -> None:
         self.path = path
-        self.classes = classes
+        self.labels = LabelScheme(classes or {}, regions=regions)
         self._inner: dict[str, OutputFolder] = {}
         self._ours = Written()
         self._taken = {os.path.realpath(file) for case in inputs for file in (*case.image, *case.label)}
@@ -76,7 +85,7 @@ class OutputFolder:
 
     def write_draft(self, name: Path, label: np.ndarray, like: Volume, segments: nrrd.Segments) -> Path:
         """Write a model's label map as a segmentation to correct in 3D Slicer."""
-        fingerprint = Volume(label[None], like.affine).fingerprint()
+        fingerprint = Volume(label[None], like.affine, overlaps=like.overlaps).fingerprint()
         return self.write(name, lambda path: nrrd.write(path, label, like, segments), fingerprint)
 
     def write(self, name: Path, writer: Callable[[Path], None], fingerprint: str = "") -> Path:
@@ -89,7 +98,7 @@ class OutputFolder:
             moves[main] = name  # a detached header goes last, after its data
             for destination in moves.values():
                 self.check_free(destination)
-            lines = [record_line(file, fingerprint, self.classes) for file in moves]
+            lines = [record_line(file, fingerprint, self.labels) for file in moves]
             self._record("".join(lines) + (name_line(name) if fingerprint else ""))
             for file, destination in moves.items():
                 self._taken.add(os.path.realpath(file.replace(self.path / destination)))

@@ -1,13 +1,14 @@
 """How a model's output is known again, so that it is never taken for a label.
 
 A prediction carries its fingerprint in its header, and its folder keeps a hidden record. A line of the record has
-the digest of a file's bytes and, for a label map, its fingerprint and the model's classes. A line that starts with
+the digest of a file's bytes and, for a label map, its fingerprint and the model's classes and any regions.
+A line that starts with
 "name" has a label map's name, by which a corrected one is known even if its editor has dropped the fingerprint.
 """
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ from urllib.parse import quote, unquote_to_bytes
 from ..files import digest
 from ..io import formats
 from ..io.volume import Volume
+from ..labels.scheme import LabelScheme
 from .cases import Case
 
 PREDICTION_RECORD = ".dcpseg-predictions"
@@ -24,8 +26,9 @@ DRAFTS = "drafts"  # the folder in a run
 LABEL, CORRECTED, PREDICTION = "label", "corrected", "prediction"  # where a label map comes from
 
 
-def record_line(file: Path, fingerprint: str = "", classes: Mapping[str, int] | None = None) -> str:
-    described = [fingerprint, json.dumps(classes or {})] if fingerprint else []
+def record_line(file: Path, fingerprint: str, labels: LabelScheme) -> str:
+    meaning = [labels.classes, labels.regions] if labels.regions else labels.classes
+    described = [fingerprint, json.dumps(meaning)] if fingerprint else []
     return " ".join([digest(file), *described]) + "\n"
 
 
@@ -47,12 +50,14 @@ class Written:
         fingerprints: those of the label maps, which outlast a change of format.
         stems: where the label maps were written, without their extensions.
         drafts: the folder of an earlier run's drafts.
+        regions: the model's regions, if it has any, by the digest of each file.
     """
 
     files: dict[str, dict[str, int]] = field(default_factory=dict)
     fingerprints: set[str] = field(default_factory=set)
     stems: set[Path] = field(default_factory=set)
     drafts: Path | None = None
+    regions: dict[str, dict[str, list[int]]] = field(default_factory=dict)
 
     @classmethod
     def into(cls, folders: Iterable[Path]) -> Self:
@@ -65,7 +70,10 @@ class Written:
                     if first == "name":
                         written.stems.add(record.parent / os.fsdecode(unquote_to_bytes(rest[0])))
                     else:
-                        written.files[first] = json.loads(rest[1]) if rest else {}
+                        meaning = json.loads(rest[1]) if rest else {}
+                        if isinstance(meaning, list):
+                            meaning, written.regions[first] = meaning
+                        written.files[first] = meaning
                         written.fingerprints.update(rest[:1])
         return written
 

@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..io import formats
 from ..io.volume import Volume
+from ..labels.overlaps import class_mask
 from .cases import Case
 from .outputs import OutputFolder
 
@@ -52,6 +53,7 @@ def write_result(folder: OutputFolder, case: Case, label: np.ndarray, scan: Volu
         scan = replace(scan, affine=scan.placement)
     if case.format == "nifti":
         return folder.write_map(case.output, label, scan)
+    scan = replace(scan, overlaps=folder.labels.overlaps)
     if case.format == "stl":
         return _write_surfaces(folder, case, label, scan, classes)
     from ..labels.colours import class_colours  # matplotlib is slow to load
@@ -63,7 +65,7 @@ def write_result(folder: OutputFolder, case: Case, label: np.ndarray, scan: Volu
     from ..io.dicom.results import write_rtstruct, write_seg  # and so is highdicom
 
     write = write_seg if case.format == "seg" else write_rtstruct
-    fingerprint = Volume(label[None], scan.affine).fingerprint()
+    fingerprint = Volume(label[None], scan.affine, overlaps=scan.overlaps).fingerprint()
     try:
         return folder.write(case.output, lambda path: write(path, label, scan, segments), fingerprint)
     except (AttributeError, TypeError, ValueError) as error:  # highdicom holds the source to the standard
@@ -86,7 +88,7 @@ def _write_surfaces(
 
     (folder.path / case.output).mkdir(parents=True, exist_ok=True)
     for value, name in _surface_names(case, classes).items():
-        if (mask := label == value).any():
+        if (mask := class_mask(label, value, scan.overlaps)).any():
             folder.write(name, partial(write_surface, mask=mask, affine=scan.placement))
         else:  # an earlier model may have found it
             folder.check_free(name)

@@ -1,45 +1,53 @@
 """Measuring a label, and each class in it."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from ..io.volume import Volume
+from ..labels.overlaps import Combination, Overlaps, class_mask, combination_of, values_by_class
 from ..labels.partial import estimate_whole
-from ..labels.pieces import pieces
+from ..labels.runs import LabelRuns, Runs
 from ..labels.slices import SURE, Slices, find_slices
-from .measure import THUMBNAIL, DrawnPart, LabelFacts, Structure, count_faces, finite_sample, limits
-from .values import label_values, renumber
+from .measure import SAMPLES, THUMBNAIL, DrawnPart, LabelFacts, Structure, finite_sample, limits
+from .values import label_values
 
 SPECK = 10  # voxels: a piece this small is more likely a slip of the brush than a finding
+CLASS_SAMPLES = 10_000  # voxels, which give a median to about a hundredth of the intensities' spread
 
 
-def measure_label(label: np.ndarray, image: Volume, names: dict[int, str], file: object) -> LabelFacts:
-    """The whole label is passed over a fixed number of times, and each class only within its own box."""
-    values = label_values(label, file)
-    indices = renumber(label, {value: index for index, value in enumerate(values, 1)})
-    structures = {
-        value: _measure_structure(indices[box] == index, box, image)
-        for index, (value, box) in enumerate(zip(values, ndimage.find_objects(indices), strict=True), 1)
-    }
-    boxes = np.array([structure.box for structure in structures.values()] or [np.zeros((2, 3), int)])
-    start, stop = boxes[:, 0].min(0), boxes[:, 1].max(0)
-    around = tuple(map(slice, start, stop))
-    foreground = indices[around] > 0
-    if len(values) > 1:
-        sizes = np.sort(pieces(foreground)[1])[::-1]
-    else:
-        sizes = next((structure.pieces for structure in structures.values()), np.zeros(0, int))
-    low, high = limits([finite_sample(channel[around][foreground]) for channel in image.data])
-    return LabelFacts(structures, names, sizes, stop - start, low, high)
+def measure_label(
+    label: np.ndarray, image: Volume, names: dict[int, str], file: object, overlaps: Overlaps
+) -> LabelFacts:
+    """The label is passed over a fixed number of times, and once more for each class that another overlaps."""
+    if not label_values(label, file):
+        nothing = np.zeros(len(image.data))
+        return LabelFacts({}, names, np.zeros(0, int), np.zeros(3, int), nothing, nothing)
+    found = LabelRuns.of(label)
+    places = dict(found.by_class())
+    structures = {}
+    for number, values in values_by_class(places, overlaps).items():
+        if len(values) == 1:
+            structures[number] = _measure_structure(found, places[values[0]], label, image)
+        else:
+            mask = class_mask(label, number, overlaps)
+            joined = LabelRuns.of(mask)
+            structures[number] = _measure_structure(joined, np.arange(len(joined.values)), mask, image)
+    combinations: Counter[Combination] = Counter()
+    for value, own in places.items():
+        combinations[combination_of(value, overlaps)] += int(found.runs.lengths[own].sum())
+    sizes = _piece_sizes(found.joint_pieces, found.runs)[0]
+    start, stop = found.runs.box
+    low, high = limits(_samples(image, found.runs, SAMPLES))
+    return LabelFacts(structures, names, np.sort(sizes)[::-1], stop - start, low, high, combinations=combinations)
 
 
 def measure_partial(
-    drawn: LabelFacts, label: np.ndarray, undrawn: np.ndarray, slices: Slices | None, image: Volume
+    drawn: LabelFacts, label: np.ndarray, undrawn: np.ndarray, slices: Slices | None, image: Volume, overlaps: Overlaps
 ) -> LabelFacts:
     """The whole structures' shapes as far as the `drawn` part shows them, with that part's own intensities."""
-    whole = measure_label(estimate_whole(label, undrawn, image.steps), image, drawn.names, "label")
+    whole = measure_label(estimate_whole(label, undrawn, image.steps), image, drawn.names, "label", overlaps)
     structures = {
         value: replace(whole.structures[value], median=structure.median, high=structure.high)
         for value, structure in drawn.structures.items()
@@ -49,34 +57,42 @@ def measure_partial(
     return replace(whole, structures=structures, pieces=drawn.pieces, low=drawn.low, high=drawn.high, part=part)
 
 
-def _measure_structure(mask: np.ndarray, box: tuple[slice, ...], image: Volume) -> Structure:
-    """`mask` is the class within its `box`."""
-    numbered, sizes = pieces(mask)
-    counts = [np.count_nonzero(mask, others) for others in ((1, 2), (0, 2), (0, 1))]
-    places = [np.arange(span.start, span.stop) for span in box]
-    samples = [finite_sample(channel[box][mask]) for channel in image.data]
-    profiles = [
-        np.histogram((place + 0.5) / n, THUMBNAIL, (0, 1), weights=count)[0]
-        for place, n, count in zip(places, image.shape, counts, strict=True)
-    ]
+def _measure_structure(found: LabelRuns, own: np.ndarray, label: np.ndarray, image: Volume) -> Structure:
+    """`own` picks the class's runs from those `found` in `label`."""
+    runs = found.runs[own]
+    sizes, owners = _piece_sizes(found.pieces[own], runs)
+    counts = [runs.counts(axis, slices) for axis, slices in enumerate(label.shape)]
+    samples = _samples(image, runs, CLASS_SAMPLES)
+    profiles = [np.histogram((np.arange(len(c)) + 0.5) / len(c), THUMBNAIL, (0, 1), weights=c)[0] for c in counts]
     structure = Structure(
         pieces=np.sort(sizes)[::-1],
-        centroid=np.array([place @ count / count.sum() for place, count in zip(places, counts, strict=True)]),
-        box=np.array([[span.start for span in box], [span.stop for span in box]]),
-        speck_distance=_speck_distance(numbered, sizes),
-        slices=tuple(place[count > 0] for place, count in zip(places, counts, strict=True)),
-        faces=count_faces(mask),
+        centroid=np.array([np.arange(len(count)) @ count / count.sum() for count in counts]),
+        box=runs.box,
+        speck_distance=_speck_distance(runs, sizes[owners] > SPECK),
+        slices=tuple(map(np.flatnonzero, counts)),
+        faces=found.faces[:, own].sum(1),
+        open_faces=found.open_faces[:, own].sum(1),
         profiles=np.array(profiles),
         median=np.array([np.median(sample) for sample in samples]),
         high=limits(samples)[1],
     )
-    slices = find_slices(mask, image.spacing) if structure.is_sparse else None
+    if not structure.is_sparse:
+        return structure
+    mask = label[*map(slice, *structure.box)] == found.values[own[0]]
+    slices = find_slices(mask, image.spacing)
     return replace(structure, in_sheets=slices is not None and slices.evidence >= SURE)
 
 
-def _speck_distance(numbered: np.ndarray, sizes: np.ndarray) -> int:
-    large = sizes > SPECK
-    if large.all() or not large.any():
-        return 0
-    (core,) = ndimage.find_objects(np.append(False, large)[numbered].view(np.uint8))
-    return int(max(max(span.start, n - span.stop) for span, n in zip(core, numbered.shape, strict=True)))
+def _piece_sizes(pieces: np.ndarray, runs: Runs) -> tuple[np.ndarray, np.ndarray]:
+    """From the piece that each run is in: the pieces' voxels, and each run's place among those."""
+    owners = np.unique(pieces, return_inverse=True)[1]
+    return np.bincount(owners, runs.lengths).astype(int), owners
+
+
+def _samples(image: Volume, runs: Runs, count: int) -> list[np.ndarray]:
+    voxels = runs.spread(count)
+    return [finite_sample(channel[voxels]) for channel in image.data]
+
+
+def _speck_distance(runs: Runs, in_large_piece: np.ndarray) -> int:
+    return int(np.abs(runs.box - runs[in_large_piece].box).max()) if in_large_piece.any() else 0

@@ -20,6 +20,7 @@ from .audit_classes import class_findings, class_problems
 from .audit_coverage import coverage_findings, coverage_notes, coverage_problems
 from .audit_exchanges import exchanged_classes
 from .audit_leaks import leaks
+from .audit_overlaps import overlap_findings, overlap_notes
 from .audit_scans import channel_problems, scan_findings
 from .cases import Case
 from .coverage import coverage_of
@@ -73,7 +74,8 @@ def survey_dataset(options: DataOptions, on_read: OnRead | None = None) -> Surve
     survey.findings = [*scan_findings(survey, options), *class_findings(survey, options), *exchanged_classes(survey)]
     survey.problems += coverage_problems(survey)
     survey.findings += coverage_findings(survey)
-    survey.notes += coverage_notes(survey)
+    survey.findings += overlap_findings(survey)
+    survey.notes += [*coverage_notes(survey), *overlap_notes(survey)]
     stopping = [finding for finding in survey.findings if finding.remedy]
     survey.problems += [_as_problem(finding) for finding in stopping if not options.accepts_case(finding.case)]
     return survey
@@ -137,12 +139,13 @@ def _examine(case: Case, options: DataOptions, written: Written, on_read: OnRead
             return replace(record, case=replace(case, label=()))
         data = contiguous(image.to_canonical(label.data[0]))[None]
         trained = LabelScheme({}, options.merge_classes).as_trained(data[0])
-        facts = measure_label(trained, canonical, {} if options.merge_classes else label.segments, case.label[0])
+        names, overlaps = ({}, {}) if options.merge_classes else (label.segments, label.overlaps)
+        facts = measure_label(trained, canonical, names, case.label[0], overlaps)
         coverage = coverage_of(case, stored)
-        digest = array_digest(data)
+        digest = array_digest(data) + "".join(f"+{value}{sorted(overlaps[value])}" for value in sorted(overlaps))
         if coverage.undrawn is not None:
             undrawn = image.to_canonical(coverage.undrawn)
-            facts = measure_partial(facts, trained, undrawn, coverage.slices, canonical)
+            facts = measure_partial(facts, trained, undrawn, coverage.slices, canonical, overlaps)
             digest += array_digest(undrawn[None])
         facts = replace(facts, slice_evidence=coverage.evidence)
         return replace(record, case=replace(case, corrected=source != LABEL), label_digest=digest, label=facts)

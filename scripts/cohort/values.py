@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from ..errors import InputError
+from ..labels.overlaps import Overlaps, values_by_class
 
 MAX_CLASSES = 255
 TABLE_LIMIT = 2**16  # a lookup table is the quickest way to treat values below this
@@ -39,7 +41,9 @@ def _is_blurred(array: np.ndarray) -> bool:
 
 def label_values(label: np.ndarray, name: object) -> list[int]:
     """The label's values other than 0, in rising order."""
-    values = np.unique(label[label > 0]).tolist()
+    voxels = label.ravel("K")
+    changed = voxels[1:][voxels[1:] != voxels[:-1]]  # far fewer, and with every value but the first voxel's
+    values = [value for value in np.union1d(changed, voxels[:1]).tolist() if value > 0]
     if len(values) > MAX_CLASSES:
         raise InputError(f"{name}: has {len(values)} values, past the limit of {MAX_CLASSES}. Is it an image?")
     return values
@@ -55,6 +59,20 @@ def renumber(label: np.ndarray, changes: Mapping[int, int]) -> np.ndarray:
         values, places = np.unique(label, return_inverse=True)
     table = np.array([changes.get(value, value) for value in values.tolist()])
     return np.asarray(table.astype(np.min_scalar_type(table.max()))[places])
+
+
+def class_boxes(label: np.ndarray, overlaps: Overlaps, name: object) -> dict[int, tuple[slice, ...]]:
+    """The box around each class, from one pass over the label."""
+    values = label_values(label, name)
+    indices = renumber(label, {value: index for index, value in enumerate(values, 1)})
+    boxes = dict(zip(values, ndimage.find_objects(indices), strict=True))
+    return {
+        number: tuple(
+            slice(min(span.start for span in spans), max(span.stop for span in spans))
+            for spans in zip(*(boxes[value] for value in own), strict=True)
+        )
+        for number, own in values_by_class(values, overlaps).items()
+    }
 
 
 def looks_like_mask(channel: np.ndarray) -> bool:

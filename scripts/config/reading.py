@@ -1,7 +1,16 @@
 """The settings that govern how a data set is found and read."""
 
+from typing import Any
+
 from .setting import EVALUATE, PREDICT, TRAIN, Section, Setting
 from .values import COUNT, INDEX, choice, flag, list_of, path, text
+
+
+def _named_lists(value: Any) -> dict[str, list[int]]:
+    if not isinstance(value, dict) or [] in value.values():
+        raise ValueError(f"must map names to label values, as in {{tumour: [1, 2], core: [2]}}, not {value!r}.")
+    return {str(name): list_of(COUNT)(values) for name, values in value.items()}
+
 
 READING = Section(
     "Reading the data",
@@ -42,6 +51,15 @@ READING = Section(
         Setting("use_channels", list_of(INDEX), None, "The channels to keep.", jobs=TRAIN + PREDICT, inherited=True),
         Setting(
             "merge_classes", flag, False, "Every label value but 0 is one class.", jobs=TRAIN + PREDICT, inherited=True
+        ),
+        Setting(
+            "regions",
+            _named_lists,
+            None,
+            "Each class's label values, where [classes overlap](labelling.md#nested-and-overlapping-regions), as in "
+            "`{tumour: [1, 2], core: [2]}`. The plan takes them from `dataset.json`, or from structures that overlap.",
+            jobs=TRAIN + PREDICT + EVALUATE,
+            planned=True,
         ),
         Setting(
             "ignore",

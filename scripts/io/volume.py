@@ -14,6 +14,8 @@ from nibabel.affines import from_matvec
 from nibabel.eulerangles import euler2mat
 
 from ..errors import InputError
+from ..labels.layout import contiguous
+from ..labels.overlaps import Overlaps, in_standard_values
 from .grids import corners, offset_between, same_grid, steps_of
 
 MAX_VOXELS = 2**30  # 1024^3, all channels together
@@ -61,6 +63,7 @@ class Volume:
         unsure: whether the choice among `forms` changes the result, and the header gives no ground for it.
         mark: the fingerprint that the map had when a model wrote it.
         modality: such as CT or MR, if the format stores it.
+        overlaps: the classes that each value of a label map stands for, where that is not the one of its number.
     """
 
     data: np.ndarray
@@ -72,6 +75,7 @@ class Volume:
     unsure: bool = False
     mark: str = ""
     modality: str = ""
+    overlaps: Overlaps = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -134,7 +138,7 @@ class Volume:
 
     def fingerprint(self) -> str:
         """A short digest of a label map's voxels, whatever their type and axis order."""
-        label = self.canonical().data[0]
+        label = contiguous(in_standard_values(self.canonical().data[0], self.overlaps))
         inside = label != 0
         content = np.packbits(inside).tobytes() + label[inside].astype("<u4").tobytes()
         return hashlib.sha256(content).hexdigest()[:24]

@@ -17,9 +17,9 @@ from ..hardware import find_hardware
 from ..io.names import printable
 from ..planning import Plan, make_plan
 from ..tables import text_table
+from .contact_sheet import ContactSheet
 from .reading import survey_cases
 
-SHEET_CASES = 24  # four rows of six still fit on a screen
 _TABLES = {"files.csv": (FILE_COLUMNS, file_rows), "labels.csv": (LABEL_COLUMNS, label_rows)}
 
 
@@ -27,8 +27,9 @@ def check_cohort(config: Config) -> None:
     out = config["output_dir"]
     for name, (columns, _) in _TABLES.items():
         check_table_is_ours(out / name, columns, least=len(columns))
+    sheet = ContactSheet()
     try:
-        survey = survey_cases(config)
+        survey = survey_cases(config, sheet.note)
     except SeriesUnclear as error:
         _list_series(error.offers, [], out / "series.csv")
         raise
@@ -37,7 +38,7 @@ def check_cohort(config: Config) -> None:
     print(describe_cohort(survey))
     problems = [*survey.problems, *_show_plan(survey, config)]
     _write_tables(survey, out)
-    _draw_contact_sheet(survey, out / "contact-sheet.png")
+    sheet.draw(survey, out / "contact-sheet.png")
     if problems:
         raise InputError(*problems)
     print("No problems found.")
@@ -74,15 +75,3 @@ def _write_tables(survey: Survey, out: Path) -> None:
         write_csv(out / name, rows, columns)
         odd = sum(bool(row.get("stands_out")) for row in rows)
         print(printable(f"{out / name}: {len(rows)} rows, of which {odd or 'none'} stand out"))
-
-
-def _draw_contact_sheet(survey: Survey, path: Path) -> None:
-    """The cases that stop a training come first. Held-out cases are shown only if they do."""
-    from ..report.pictures import Overlay, draw_sheet  # matplotlib is slow to load, and `train` may not need it
-
-    stopping = [finding.case for finding in survey.findings if finding.remedy]
-    cases = list(dict.fromkeys([*stopping, *(record.case for record in survey.training)]))[:SHEET_CASES]
-    if cases:
-        panels = (Overlay.of(case).panel() for case in cases)
-        draw_sheet(panels, path, "Scans, with their labels", survey.cohort.class_names)
-        print(printable(f"{path}: the first {len(cases)} scans"))

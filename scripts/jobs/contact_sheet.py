@@ -8,6 +8,7 @@ from ..cohort.cases import Case
 from ..cohort.records import Survey
 from ..io.names import printable
 from ..io.volume import Volume
+from ..labels.overlaps import flattened
 from ..report.pictures import Overlay, Panel, draw_sheet
 
 SHEET_CASES = 24  # four rows of six still fit on a screen
@@ -23,7 +24,7 @@ class ContactSheet:
         if len(self._panels) < SHEET_CASES:
             image = scan.canonical()
             empty = np.zeros_like(image.data[0], np.uint8)
-            drawn = empty if label is None else label.canonical().data[0]
+            drawn = empty if label is None else flattened(label.canonical().data[0], label.overlaps)
             overlay = Overlay(case.name, image.data[0], image.spacing, drawn, empty)
             self._panels[case.image, case.label] = overlay.panel()
 

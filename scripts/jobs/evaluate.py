@@ -23,6 +23,7 @@ from ..cohort.masks import Choice
 from ..cohort.naming import Scan, pair, words
 from ..cohort.options import DataOptions
 from ..cohort.provenance import Written
+from ..cohort.regions import named_regions
 from ..cohort.segments import has_name, match_segments
 from ..cohort.summary import describe_passed_over
 from ..cohort.walk import is_own_output, list_files
@@ -42,8 +43,17 @@ def evaluate_files(predictions: Path, references: DataOptions, out: Path, units:
     labels = gather_masks(find_references(references, cohort), listing.scans)
     matches = _match(listing.scans, labels, predictions, references.dataset_dir)
     unpaired = _report_unscored(listing.scans, labels, matches, listing.passed_over | cohort.passed_over)
-    pairs = _as_cases(matches, references, cohort)
-    classes = dict(references.classes or _recorded_classes(pairs))
+    model = _recorded_model([scan.files[0] for scan in matches.values()], chosen=bool(references.classes))
+    # Regions that the user gives may be made of any model's values.
+    classes = dict(references.classes or ({} if references.regions else model.classes))
+    pairs = _as_cases(matches, replace(references, classes=classes), cohort)
+    if model.regions and not references.regions:
+        regions = named_regions(model.regions, classes)
+        pairs = [
+            (replace(guess, regions=regions), replace(truth, regions=truth.regions or regions))
+            for guess, truth in pairs
+        ]
+    classes = classes or {region.name: region.number for region in cohort.regions}
     if any(case.has_structures for pair in pairs for case in pair):
         pairs = _choose_structures(pairs, classes, references, cohort)
     pairs = _match_classes(pairs, classes, bool(references.classes), cohort)
@@ -120,15 +130,21 @@ def _as_cases(matches: dict[Scan, Scan], options: DataOptions, cohort: Cohort) -
     return sorted(pairs, key=lambda pair: pair[0].name)
 
 
-def _recorded_classes(pairs: Sequence[Pair]) -> dict[str, int]:
-    """The classes of the model that wrote the predictions, if their folder's record has them."""
-    files = [prediction.label[0] for prediction, _ in pairs]
+def _recorded_model(files: Sequence[Path], chosen: bool) -> LabelScheme:
+    """The classes of the model that wrote the predictions, if their folder's record has them.
+
+    Where the user has `chosen` the classes, the models may differ in those, but not in their regions.
+    """
     written = Written.around(files)
-    recorded = [written.files.get(digest(file)) for file in files if written.files and file.is_file()]
-    found = [classes for classes in recorded if classes]
-    if any(classes != found[0] for classes in found):
+    digests = [digest(file) for file in files if written.files and file.is_file()]
+    found = [
+        LabelScheme(written.files[key], regions=written.regions.get(key)) for key in digests if written.files.get(key)
+    ]
+    if any(model.regions != found[0].regions for model in found):
+        raise InputError("the predictions come from models with different regions. Score each model's by themselves.")
+    if not chosen and any(model != found[0] for model in found):
         raise InputError("the predictions come from models with different classes. Name those to score in --classes.")
-    return found[0] if found else {}
+    return found[0] if found else LabelScheme({})
 
 
 def _choose_structures(pairs: list[Pair], classes: dict[str, int], options: DataOptions, cohort: Cohort) -> list[Pair]:

@@ -6,7 +6,7 @@ from ..cohort.cases import Case, Cohort
 from ..cohort.layouts import find_images, read_cohort
 from ..cohort.options import DataOptions
 from ..cohort.summary import describe_passed_over
-from ..cohort.survey import Survey, survey_dataset
+from ..cohort.survey import OnRead, Survey, survey_dataset
 from ..config.layering import Config, read_yaml
 from .evaluate import evaluate_files
 
@@ -21,9 +21,9 @@ def find_cases(config: Config) -> Cohort:
     return read_cohort(_training_options(config))
 
 
-def survey_cases(config: Config) -> Survey:
+def survey_cases(config: Config, on_read: OnRead | None = None) -> Survey:
     """The same cases, each read and checked."""
-    return survey_dataset(_training_options(config))
+    return survey_dataset(_training_options(config), on_read)
 
 
 def scans_to_predict(config: Config) -> list[Case]:

@@ -16,6 +16,7 @@ from ..cohort.outputs import OutputFolder
 from ..cohort.provenance import DRAFTS, PREDICTION, Written
 from ..errors import InputError, noting
 from ..files import write_csv
+from ..inference.confidence import judge
 from ..inference.segment import Segmenter
 from ..labels.scheme import IGNORE
 from ..labels.slices import crossing_slices, on_slices
@@ -135,7 +136,7 @@ def _examine(segmenter: Segmenter, cohort: Cohort, problems: list[str]) -> tuple
                 labelled.append((case, _look(segmenter.models[0].preprocessor(case))))
             else:
                 result = segmenter(case)
-                candidates.append(_Candidate(case, _look(result.prepared), *segmenter.judge(result)))
+                candidates.append(_Candidate(case, _look(result.prepared), *judge(segmenter, result)))
     return candidates, labelled
 
 
@@ -167,11 +168,11 @@ def _row(place: int, candidate: _Candidate, novelty: float, draft: Path | None) 
 def _write_draft(segmenter: Segmenter, case: Case, folder: OutputFolder, slices: int | None) -> tuple[Path, str]:
     """Returns the draft, and its slices in words. All other slices are marked to ignore."""
     result = segmenter(case)
-    scan = result.prepared.scan
+    scan = replace(result.prepared.scan, overlaps=segmenter.labels.overlaps)
     if not slices:
         return write_draft(folder, case, result.label, scan, segmenter.classes), ""
     chosen = crossing_slices(result.label, slices, np.random.default_rng(list(case.name.encode())))
-    spare = max(segmenter.classes.values()) + 1
+    spare = max(*segmenter.classes.values(), *segmenter.labels.values) + 1
     label = result.label.astype(np.min_scalar_type(spare))
     label[~on_slices(label.shape, chosen)] = spare
     names = ", ".join(f"{axis}={index}" for axis, indices in zip("IJK", chosen, strict=True) for index in indices)

@@ -62,6 +62,7 @@ class LabelRuns:
         runs: all of them.
         values: each run's label value.
         faces: its voxel faces on its class's surface, as (axis, run).
+        open_faces: those of them that meet no other class, as (axis, run).
         pieces: the number of its connected piece within its class.
         joint_pieces: the number of its piece, if all classes count as one.
     """
@@ -69,6 +70,7 @@ class LabelRuns:
     runs: Runs
     values: np.ndarray
     faces: np.ndarray
+    open_faces: np.ndarray
     pieces: np.ndarray
     joint_pieces: np.ndarray
 
@@ -88,6 +90,8 @@ class LabelRuns:
         faces = np.stack([2 * lengths, 2 * lengths, np.full_like(lengths, 2)])
         end_to_end = np.flatnonzero(stops[:-1] == starts[1:])
         pairs = [np.stack([end_to_end, end_to_end + 1])]
+        open_faces = faces.copy()
+        open_faces[2] -= np.bincount(pairs[0].ravel(), minlength=len(starts))
         for axis, offset in ((0, plane), (1, row), (None, plane - row), (None, plane + row)):
             first, second = _touching(starts, stops, offset)
             pairs.append(np.stack([first, second]))
@@ -96,13 +100,14 @@ class LabelRuns:
                 shared -= np.maximum(starts[first] + offset, starts[second])
                 hidden = shared * (values[first] == values[second])
                 faces[axis] -= 2 * np.bincount(first, hidden, len(starts)).astype(int)
+                open_faces[axis] -= np.bincount(pairs[-1].ravel(), np.tile(shared, 2), len(starts)).astype(int)
 
         touching = np.concatenate(pairs, 1)
         is_alike = values[touching[0]] == values[touching[1]]
         pieces = _connected(touching[:, is_alike], len(starts))
         joint_pieces = _connected(pieces[touching[:, ~is_alike]], len(starts))[pieces]
         firsts = np.array(np.unravel_index(starts, padded.shape)) - 1
-        return cls(Runs(firsts, lengths), values, faces, pieces, joint_pieces)
+        return cls(Runs(firsts, lengths), values, faces, open_faces, pieces, joint_pieces)
 
     def by_class(self) -> Iterator[tuple[int, np.ndarray]]:
         """Each label value, in rising order, with the places of its runs."""

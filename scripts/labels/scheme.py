@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from ..errors import InputError
+from .overlaps import Combination, Overlaps, combination_of, recoded
+from .regions import Regions, nearest, numbered, overlaps_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,20 +34,42 @@ class LabelScheme:
     UNDRAWN, and takes no part in a loss or a score. Where a scan leaves classes undrawn, its background rules
     out only the others.
 
+    Classes that overlap are `regions`. An index then stands for a combination of classes, such as "tumour, but not
+    core", and the combinations exclude each other. `totals` leads from indices back to the classes.
+
     Tensors are (sample, channel, *space), unless a method takes the channels' `axis`.
 
     Args:
-        classes: each class's name, with its value in the files.
+        classes: each class's name, with its value in the files. A region's is only its number.
         merged: whether every value but 0 is taken as 1.
+        regions: if any classes overlap, the values that make up each class in a prediction.
     """
 
     classes: Mapping[str, int]
     merged: bool = False
+    regions: Regions | None = None
+
+    @cached_property
+    def overlaps(self) -> dict[int, Combination]:
+        """The classes that each value of a prediction stands for. Empty if there are no regions."""
+        own = {name: values for name, values in (self.regions or {}).items() if name in self.classes}
+        return overlaps_of(numbered(own, self.classes))
+
+    @cached_property
+    def combinations(self) -> list[Combination]:
+        """The classes of each index, the background's first."""
+        return [combination_of(value, self.overlaps) for value in self.values]
+
+    @property
+    def overlapping(self) -> set[int]:
+        """The classes that share voxels with another."""
+        return {number for members in self.combinations if len(members) > 1 for number in members}
 
     @property
     def values(self) -> list[int]:
         """The value of each index, the background's first."""
-        return [BACKGROUND, *self.classes.values()]
+        distinct = {members: value for value, members in reversed(self.overlaps.items())}
+        return [BACKGROUND, *(sorted(distinct.values()) or self.classes.values())]
 
     @property
     def names(self) -> dict[int, str]:
@@ -55,40 +82,92 @@ class LabelScheme:
         return len(self.values)
 
     def indices(self, values: Sequence[int] | str) -> list[int]:
-        """The indices of these values, 0 included, or those of "all" the classes."""
+        """For a piece rule: the indices of these classes, 0 included, or those of "all" that overlap no other."""
         if isinstance(values, str):
-            return list(range(1, self.channels))
-        return sorted(map(self.values.index, values))
+            values = [value for value in self.classes.values() if value not in self.overlapping]
+        if shared := sorted(self.overlapping.intersection(values)):
+            raise InputError(
+                f"{self.names[shared[0]]!r} overlaps another class, in which removing its pieces would leave holes. "
+                "Leave it out of one_piece and sure_pieces."
+            )
+        return sorted(self.combinations.index(combination_of(value, {})) for value in values)
+
+    def undrawn_indices(self, undrawn: Sequence[int]) -> list[int]:
+        """The indices that a label which leaves these classes undrawn shows as a simpler combination."""
+        drawn = [members.difference(undrawn) for members in self.combinations]
+        shown = [self.combinations[self._index_of(members)] for members in drawn]
+        return [index for index, members in enumerate(self.combinations) if shown[index] < members]
+
+    def totals(self, amounts: Sequence[Any] | np.ndarray) -> np.ndarray:
+        """From an amount or a map for each index but the background's, to their sum for each class."""
+        parts = list(zip(amounts, self.combinations[1:], strict=True))
+        return np.array([sum(part for part, members in parts if number in members) for number in self.classes.values()])
+
+    def _index_of(self, members: Combination) -> int:
+        return nearest(members.intersection(self.classes.values()), self.combinations) or BACKGROUND
+
+    def _simpler(self, index: int) -> list[int]:
+        """The indices whose classes are some of this one's: the fullest first, and the background last."""
+        simpler = (other for other, members in enumerate(self.combinations) if members < self.combinations[index])
+        return sorted(simpler, key=lambda other: -len(self.combinations[other]))
+
+    def as_predicted(self, label: np.ndarray, overlaps: Overlaps) -> np.ndarray:
+        """A file's map in the values of the model's predictions. A combination that those lack takes the nearest."""
+        if self.merged or not (overlaps or self.overlaps):
+            return self.as_trained(label)
+        found = {value: combination_of(value, overlaps) for value in np.unique(label[label > 0]).tolist()}
+        return recoded(label, {value: self.values[self._index_of(members)] for value, members in found.items()})
 
     def as_trained(self, label: np.ndarray) -> np.ndarray:
         """A file's values as the model knows them, and so as its predictions are scored against them."""
         return np.minimum(label, 1) if self.merged else label
 
     def encode(self, label: np.ndarray, undrawn: np.ndarray | None = None) -> np.ndarray:
-        """From a file's values to indices. A value that is no class becomes background."""
+        """From the values of `as_predicted` to indices. A value that is no class becomes background."""
         label = self.as_trained(label)
-        indices = np.zeros(label.shape, np.uint8)
-        for index, value in enumerate(self.classes.values(), 1):
-            indices[label == value] = index
+        if label.dtype.kind == "u" and label.dtype.itemsize <= 2:  # a table has room for every value
+            table = np.zeros(max(np.iinfo(label.dtype).max, *self.values) + 1, np.uint8)
+            table[self.values] = range(self.channels)
+            indices = table[label]
+        else:
+            indices = np.zeros(label.shape, np.uint8)
+            for index, value in enumerate(self.values[1:], 1):
+                indices[label == value] = index
         if undrawn is not None:
             indices[undrawn] = UNDRAWN
         return indices
 
     def drawn(self, indices: Any) -> Any:
         """Where an array or a tensor of indices is drawn."""
-        return indices <= len(self.classes)
+        return indices < self.channels
 
     def overlay(self, guess: np.ndarray, indices: np.ndarray, undrawn_classes: Sequence[int] = ()) -> np.ndarray:
         """A model's `guess` wherever `indices` allows it. Drawn voxels always win."""
         keeps_guess = ~self.drawn(indices)
         if undrawn_classes:
-            keeps_guess |= (indices == BACKGROUND) & np.isin(guess, undrawn_classes)
+            shown_as = np.arange(self.channels, dtype=np.uint8)
+            for index in undrawn_classes:
+                shown_as[index] = next(other for other in self._simpler(index) if other not in undrawn_classes)
+            keeps_guess |= shown_as[guess] == indices
         return np.where(keeps_guess, guess, indices)
 
     def marginal(self, logits: "Tensor", undrawn: "Tensor") -> "Tensor":
-        """The logits after the probability of each `undrawn` channel has gone to its voxel's background."""
+        """The logits after the probability of each `undrawn` channel has gone to the index that it is shown as.
+
+        That is the background, unless it has classes that are drawn.
+        """
         import torch
 
+        if self.overlapping:
+            shares = [
+                [logit.masked_fill(undrawn[:, index], IMPOSSIBLE)] for index, logit in enumerate(logits.unbind(1))
+            ]
+            for index in range(1, self.channels):
+                left = undrawn[:, index]
+                for other in self._simpler(index):
+                    shares[other].append(logits[:, index].masked_fill(~left | undrawn[:, other], IMPOSSIBLE))
+                    left = left & undrawn[:, other]
+            return torch.stack([torch.stack(parts).logsumexp(0) for parts in shares], 1)
         classes = logits[:, 1:]
         background = torch.cat([logits[:, :1], classes.masked_fill(~undrawn[:, 1:], IMPOSSIBLE)], 1)
         return torch.cat([background.logsumexp(1, keepdim=True), classes.masked_fill(undrawn[:, 1:], IMPOSSIBLE)], 1)

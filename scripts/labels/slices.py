@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .layout import contiguous
 from .pieces import box_around, pieces
 
 SURE = 8.0  # evidence: a lesion that fits into one thick slice is seldom even half this many slices wide
@@ -52,7 +53,7 @@ def find_slices(foreground: np.ndarray, spacing: np.ndarray | None, stated: bool
     box = box_around(foreground, np.zeros(3, int))
     if box is None:
         return None
-    mask = foreground[box]
+    mask = contiguous(foreground[box])
     sheets = [_sheets(mask, axis) for axis in range(3)]
     in_sheets = np.count_nonzero(mask & on_slices(mask.shape, sheets))
     if not stated and in_sheets < SHEET_SHARE * np.count_nonzero(mask):

@@ -16,7 +16,7 @@ def lay_together(prediction: Case, reference: Case) -> tuple[Volume, Volume]:
     drawn, other = (prediction, reference) if prediction.is_drawn else (reference, prediction)
     fixed = other.read_label()
     if series and (placed := fixed.on_grid_of(series)) is not None:
-        fixed = replace(series, data=placed[None], segments=fixed.segments, mark=fixed.mark)
+        fixed = replace(series, data=placed[None], segments=fixed.segments, mark=fixed.mark, overlaps=fixed.overlaps)
     elif fixed.cropped and fixed.affine is not None:
         fixed = fixed.grown_to_hold(_around(drawn))
     laid = drawn.read_label(fixed)

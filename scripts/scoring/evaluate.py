@@ -18,6 +18,7 @@ from ..errors import InputError
 from ..files import read_json, write_csv, write_json
 from ..io.names import printable
 from ..io.volume import Volume
+from ..labels.overlaps import voxels_by_class
 from ..labels.scheme import LabelScheme
 from ..labels.slices import is_usual
 from ..tables import text_table
@@ -133,17 +134,23 @@ def _score_case(prediction: Case, reference: Case, units: str, labels: LabelSche
     else:
         guess, truth = _on_one_grid(prediction.read_label(), stored.read_label(), stored)
     source = written.source(truth, reference)
-    label = labels.as_trained(reference.matched_by_name(truth).data[0])
+    matched = reference.matched_by_name(truth)
+    label = labels.as_trained(matched.data[0])
+    # A case with no `segments` is the model's own label map, as it was written.
+    overlaps = (
+        labels.overlaps if prediction.segments is None else guess.overlaps,
+        {} if labels.merged else matched.overlaps,
+    )
     coverage = Coverage() if source == PREDICTION else coverage_of(reference, replace(truth, affine=guess.affine))
     predicted = guess.data[0] if coverage.undrawn is None else guess.data[0] * ~coverage.undrawn
     spacing = guess.spacing if units == "mm" else None
     unit = "voxels" if spacing is None else "mm"
-    counts = [_voxels_by_value(array) for array in (predicted, label)]
-    left_out = {*counts[0], *counts[1]} - set(labels.values) if labels.classes else set()
+    counts = list(map(voxels_by_class, (predicted, label), overlaps))
+    left_out = {*counts[0], *counts[1]} - labels.names.keys() if labels.classes else set()
     files = (prediction.label[0], reference.label[0])
     classes = {}
     for value, status, metrics in score_classes(
-        predicted, label, np.ones(3) if spacing is None else spacing, files, left_out, coverage.undrawn
+        predicted, label, np.ones(3) if spacing is None else spacing, files, left_out, coverage.undrawn, overlaps
     ):
         voxels = [count.get(value, 0) for count in counts]
         volumes = dict(zip(_VOLUMES, [*map(guess.millilitres, voxels), *voxels], strict=True))
@@ -158,7 +165,7 @@ def _on_one_grid(guess: Volume, truth: Volume, reference: Case) -> tuple[Volume,
         guess = replace(truth, data=np.zeros_like(truth.data))
     elif guess.cropped and truth.data.any() and truth.on_grid_of(guess) is None:
         if (placed := guess.on_grid_of(truth)) is not None:
-            guess = replace(truth, data=placed[None])
+            guess = replace(truth, data=placed[None], overlaps=guess.overlaps)
         elif truth.cropped:
             guess = guess.grown_to_hold(truth)
     placed_truth = reference.place(truth, guess)
@@ -167,11 +174,6 @@ def _on_one_grid(guess: Volume, truth: Volume, reference: Case) -> tuple[Volume,
     if lost and truth.affine is not None and np.array_equal(placed_truth.data, truth.data) and truth.data.any():
         guess = replace(guess, affine=truth.affine)
     return guess, placed_truth
-
-
-def _voxels_by_value(label: np.ndarray) -> dict[int, int]:
-    values, counts = np.unique(label[label > 0], return_counts=True)
-    return dict(zip(values.tolist(), counts.tolist(), strict=True))
 
 
 def _summarise(rows: list[Row], names: Mapping[int, str]) -> dict[str, Any]:

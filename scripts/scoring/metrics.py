@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..cohort.values import label_values, renumber
+from ..cohort.values import class_boxes
+from ..labels.overlaps import Overlaps, class_mask
 
 METRICS = ("dice", "jaccard", "hd95", "asd")
 
@@ -43,14 +44,16 @@ def score_classes(
     names: Sequence[object] = ("", ""),
     left_out: Container[int] = (),
     undrawn: np.ndarray | None = None,
+    overlaps: tuple[Overlaps, Overlaps] = ({}, {}),
 ) -> Iterator[tuple[int, str, dict[str, float]]]:
-    """For each label value in either map, but for those `left_out`: the value, its status and its metrics.
+    """For each class in either map, but for those `left_out`: the value, its status and its metrics.
 
     A class in only one of the two is "missed" or "spurious". It scores 0 for overlap, and the
     volume's diagonal for distance, which is worse than any real prediction could do. Both maps must be
-    background wherever the reference is `undrawn`.
+    background wherever the reference is `undrawn`. `overlaps` are those of each map.
     """
-    ours, theirs = _boxes(prediction, names[0]), _boxes(reference, names[1])
+    ours = class_boxes(prediction, overlaps[0], names[0])
+    theirs = class_boxes(reference, overlaps[1], names[1])
     diagonal = float(np.linalg.norm(spacing * reference.shape))
     worst = {"dice": 0.0, "jaccard": 0.0, "hd95": diagonal, "asd": diagonal}
     for value in sorted(value for value in ours | theirs if value not in left_out):
@@ -58,12 +61,8 @@ def score_classes(
             spans = zip(ours[value], theirs[value], strict=True)
             box = tuple(slice(max(0, min(a.start, b.start) - 1), max(a.stop, b.stop) + 1) for a, b in spans)
             unknown = None if undrawn is None else undrawn[box]
-            yield value, "scored", score_masks(prediction[box] == value, reference[box] == value, spacing, unknown)
+            predicted = class_mask(prediction[box], value, overlaps[0])
+            drawn = class_mask(reference[box], value, overlaps[1])
+            yield value, "scored", score_masks(predicted, drawn, spacing, unknown)
         else:
             yield value, "missed" if value in theirs else "spurious", worst
-
-
-def _boxes(label: np.ndarray, name: object) -> dict[int, tuple[slice, ...]]:
-    values = label_values(label, name)
-    indices = renumber(label, {value: index for index, value in enumerate(values, 1)})
-    return dict(zip(values, ndimage.find_objects(indices), strict=True))

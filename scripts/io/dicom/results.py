@@ -13,6 +13,7 @@ from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 
 from ... import __version__
+from ...labels.overlaps import class_mask, voxels_by_class
 from ..volume import Volume
 from .headers import MANUFACTURER
 from .polygons import trace
@@ -37,9 +38,13 @@ def write_seg(path: Path, label: np.ndarray, like: Volume, segments: Segments) -
     slices = list(slices_of(label, like))
     if "NumberOfFrames" in sources[0]:  # a multi-frame source is matched frame for frame
         slices.sort(key=lambda entry: entry[1].index)
-    numbers = np.zeros(max(segments) + 1, np.uint8)
-    numbers[list(segments)] = range(1, len(segments) + 1)
-    pixels = np.stack([numbers[plane.T] for *_, plane in slices])
+    pixels = np.stack([plane.T for *_, plane in slices])
+    if like.overlaps:
+        pixels = np.stack([class_mask(pixels, value, like.overlaps) for value in segments], -1)
+    else:
+        numbers = np.zeros(max(segments) + 1, np.uint8)
+        numbers[list(segments)] = range(1, len(segments) + 1)
+        pixels = numbers[pixels]
     first = slices[0][1]
     step = round(float(np.diff(like.header.positions @ first.affine()[:3, 2]).min()), 6)
     measures = highdicom.PixelMeasuresSequence(first.spacing[::-1], step, step)
@@ -97,8 +102,8 @@ def write_rtstruct(path: Path, label: np.ndarray, like: Volume, segments: Segmen
     contours: dict[int, list[Dataset]] = {value: [] for value in segments}
     for header, frame, plane in slices_of(label, like):
         image = _reference(sources[header.instance], frame.index)
-        for value in np.unique(plane[plane > 0]).tolist():
-            for outline in trace(plane == value):
+        for value in voxels_by_class(plane, like.overlaps):
+            for outline in trace(class_mask(plane, value, like.overlaps)):
                 points = apply_affine(frame.affine(), np.pad(outline, ((0, 0), (0, 1))))
                 contours[value].append(_contour(points, image))
     now = datetime.now()
