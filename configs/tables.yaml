@@ -1,6 +1,10 @@
-# The rows of `dcpseg compare --table NAME`: the ablations of the DCP paper and of BCP's supplement.
+# The rows of `dcpseg compare --table NAME`: the tables of the DCP paper and of BCP's supplement.
 # Each row is compared with the first, which is the full method.
-dcp-4: [dcp, dcp+single-a, dcp+single-b, dcp+concurrent, dcp+separate, dcp+unmasked]
+# `supervised+plain-init+labeled=null` is the plain network with every label.
+dcp-1: [dcp, supervised+plain-init+labeled=null, ua-mt, dtc, ss-net, cc-net, mc-net-plus, bcp, caml, generic-ssl] # LA
+dcp-2: [dcp, supervised+plain-init+labeled=null, ua-mt, dtc, urpc, mc-net-plus, bcp, caussl] # Pancreas-CT
+dcp-3: [dcp, supervised+plain-init+labeled=null, ua-mt, dtc, urpc, bcp, cc-net, ac-mt] # BraTS
+dcp-4: [dcp, bcp, dcp+single-a, dcp+single-b, dcp+concurrent, dcp+separate, dcp+unmasked]
 dcp-5: [dcp, dcp+loose, dcp+strict, dcp+ccm]
 dcp-6: [dcp+sse_threshold=0.01, dcp+sse_threshold=0.005, dcp+sse_threshold=0.02] # LA and BraTS
 dcp-6-pancreas: [dcp+sse_threshold=0.001, dcp+sse_threshold=0.0005, dcp+sse_threshold=0.002]

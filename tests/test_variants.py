@@ -8,6 +8,7 @@ import pytest
 import torch
 from helpers import components, same, scheme, train, weights
 from scipy import ndimage
+from test_rivals import RIVALS
 
 from dcpseg.scripts.config.layering import shipped, training_config
 from dcpseg.scripts.config.values import overlay_names
@@ -16,7 +17,7 @@ from dcpseg.scripts.method.batch import IGNORED, PSEUDO, REAL, Batch
 from dcpseg.scripts.method.ensembles import Votes
 from dcpseg.scripts.method.paths import A, B
 
-ROWS = [name for name in overlay_names("methods") + overlay_names("variants") if name != "dcp"]
+ROWS = [name for name in overlay_names("methods") + overlay_names("variants") if name not in ("dcp", *RIVALS)]
 BRIEF = {"iterations": 24, "ema_decay": 0.5}
 SIDE = 18
 
@@ -64,7 +65,8 @@ def shares(image):
         ("bcp", {0: 19 / 27, 6: 8 / 27}),
         ("bcp+box_ratio=1/2", {0: 7 / 8, 6: 1 / 8}),
         ("no-paste", {0: 1}),
-        ("mean-teacher", {0: 1}),
+        ("mean-teacher", {0: 19 / 27, 2: 8 / 27}),
+        ("mean-teacher+paper", {0: 1}),
         ("mixup", {0: 1}),
     ],
 )
@@ -201,7 +203,7 @@ def test_mixup_subtracts_the_labelled_share(build):
     ("row", "progress", "kept"), [("mean-teacher", 0.5, [0, 1, 2]), ("ua-mt", 0.0, [0]), ("ua-mt", 0.9, [0, 1])]
 )
 def test_consistency_losses(build, row, progress, kept):
-    built, target, passes = build(row, classes={"bright": 1}, one_piece=[]), [0.95, 0.7, 0.5], []
+    built, target, passes = build(f"{row}+plain-init", classes={"bright": 1}, one_piece=[]), [0.95, 0.7, 0.5], []
     poll = votes(target, target, teachers=lambda x: passes.append(1) or [two(target)], progress=progress)
     batch = built["mixer"](poll.labeled, built["ensemble"](poll), A, None)
     logits = torch.cat([two([0.2, 0.3, 0.4]), two([0.1, 0.1, 0.1])]).log()

@@ -21,6 +21,7 @@ from .values import checked
 Config = dict[str, Any]
 
 _CHOICES = ("preset", "method", "variant")
+_COPY_PASTE_METHODS = ("dcp", "bcp", "supervised")  # every other method is a rival
 _BUDGETS = {"minutes", "iterations"}
 _JOBS = {"train": "train", "inference": "predict", "evaluate": "evaluate"}  # by the name of their config
 _ANY_BUNDLE = ("imports", "initialize", "finalize")
@@ -180,17 +181,18 @@ def _assign(config: Any, name: str, value: Any) -> None:
     config[key] = value
 
 
-def _overlays(choices: Config) -> Iterable[Path]:
+def _overlays(choices: Config) -> Iterable[Config]:
     preset = choices["preset"]
     method = choices["method"]
     if preset:
-        yield CONFIGS / "variants" / "paper.yaml"
-        yield CONFIGS / "presets" / f"{preset}.yaml"
-    yield CONFIGS / "methods" / f"{method}.yaml"
-    yield from CONFIGS.glob(f"presets/{preset}+{method}.yaml")
-    yield from (
-        CONFIGS / "variants" / f"{name}.yaml" for name in choices["variant"] if not (preset and name == "paper")
-    )
+        yield shipped("variants/paper")
+        yield shipped(f"presets/{preset}")
+    overlay = shipped(f"methods/{method}")
+    yield shipped("rivals") | overlay if "recipe" in references(overlay) else overlay
+    yield from map(read_yaml, CONFIGS.glob(f"presets/{preset}+{method}.yaml"))
+    yield from (shipped(f"variants/{name}") for name in choices["variant"] if not (preset and name == "paper"))
+    if (preset or "paper" in choices["variant"]) and method not in _COPY_PASTE_METHODS:
+        yield shipped("rivals+paper")
 
 
 def _inherited(model: Path) -> Config:
@@ -198,7 +200,7 @@ def _inherited(model: Path) -> Config:
         raise InputError(f"init is {model}, which has no models/model.pt. Give a finished run or an exported bundle.")
     earlier = stored_config(model / "configs" / "inference.yaml")
     inherited = closure(earlier, ["network_def", *INHERITED])
-    return {name: value for name, value in inherited.items() if name not in ("classes", "label_scheme")}
+    return {name: value for name, value in inherited.items() if name not in ("classes", "regions", "label_scheme")}
 
 
 def training_config(overrides: Config) -> tuple[Config, Config]:
@@ -208,8 +210,8 @@ def training_config(overrides: Config) -> tuple[Config, Config]:
     """
     overrides = with_files(overrides)
     defaults = override(_unplanned(), {name: overrides[name] for name in _CHOICES if name in overrides})
-    for file in _overlays(defaults):
-        defaults = override(defaults, read_yaml(file))
+    for overlay in _overlays(defaults):
+        defaults = override(defaults, overlay)
     if overrides.get("init") not in (None, "null"):
         defaults = override(defaults, _inherited(checked("init", overrides["init"], SETTINGS["init"].type)))
     config = override(defaults, overrides)
@@ -219,6 +221,8 @@ def training_config(overrides: Config) -> tuple[Config, Config]:
         raise InputError("minutes and iterations are both given. Choose one budget.")
     if (config["pretrain_iterations"] or 0) > (config["iterations"] or float("inf")):
         raise InputError("pretrain_iterations is more than iterations, which covers both stages together.")
+    if config["log_pseudo_dice"] and "recipe" in references(config["method_def"]):
+        raise InputError(f"log_pseudo_dice scores teachers, and {config['method']} has none.")
     given = {name: config[name] for name in _CHOICES} | changes(defaults, config)
     identity = {name: value for name, value in given.items() if name not in HOUSEKEEPING}
     return config, as_stored(identity)
