@@ -14,6 +14,15 @@ _METHODS = {
     "bcp": "bidirectional copy-paste (BCP)",
     "mean-teacher": "a mean teacher",
     "ua-mt": "an uncertainty-aware mean teacher (UA-MT)",
+    "dtc": "dual-task consistency (DTC)",
+    "urpc": "uncertainty-rectified pyramid consistency (URPC)",
+    "mc-net-plus": "mutual consistency (MC-Net+)",
+    "ss-net": "smoothness and class separation (SS-Net)",
+    "cc-net": "complementary consistency (CC-Net)",
+    "caml": "correlation-aware mutual learning (CAML)",
+    "caussl": "causality-inspired independence of decoders (CauSSL)",
+    "ac-mt": "an ambiguity-consensus mean teacher (AC-MT)",
+    "generic-ssl": "aggregating and decoupling with a diffusion decoder (GenericSSL)",
 }
 _NETWORKS = {"VNet": "V-Net", "UNet": "U-Net"}
 _TOLD = {"method", "minutes", "iterations", "init", "seed", "precision", "classes", "learning_rate", "patch_size"}

@@ -101,10 +101,11 @@ class Overlay:
         if axis is None:
             axis = max(range(3), key=lambda a: (round(self.steps[a] / self.steps.min()), -self.image.shape[a], a))
         others = tuple(other for other in range(3) if other != axis)
-        areas = np.count_nonzero(self.label, others) + np.count_nonzero(self.outline, others)
+        planes = list(zip(np.moveaxis(self.label, axis, 0), np.moveaxis(self.outline, axis, 0), strict=True))
+        areas = np.array([sum(map(np.count_nonzero, layers)) for layers in planes])
         classes = np.zeros(len(areas))
         for place in np.flatnonzero(areas):
-            classes[place] = len({*np.unique(self.label.take(place, axis)), *np.unique(self.outline.take(place, axis))})
+            classes[place] = len({value for layer in planes[place] for value in label_values(layer, self.name)})
         index = int(np.lexsort((-areas, -classes))[0]) if areas.any() else len(areas) // 2
         image, label, outline = (np.moveaxis(x, axis, 0)[index].copy() for x in (self.image, self.label, self.outline))
         ends = "" if self.spacing is None else "".join(_ENDS[other] for other in others)
