@@ -239,6 +239,8 @@ def test_structures_are_measured_as_scipy_measures_them(seed):
         mask = label == value
         numbered, _ = ndimage.label(mask, np.ones((3, 3, 3)))
         assert structure.pieces.tolist() == sorted(np.bincount(numbered.ravel())[1:], reverse=True)
+        beside = [np.roll(np.pad(label, 1), step, axis) == 0 for axis in range(3) for step in (1, -1)]
+        assert structure.open_faces.tolist() == (np.pad(mask, 1) & beside).reshape(3, -1).sum(1).tolist()
         np.testing.assert_allclose(structure.centroid, ndimage.center_of_mass(mask))
         np.testing.assert_array_equal(structure.box, [np.argwhere(mask).min(0), np.argwhere(mask).max(0) + 1])
         np.testing.assert_allclose(structure.high, np.percentile(image[:, mask], 99.5, 1), rtol=1e-5)

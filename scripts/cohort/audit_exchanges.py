@@ -1,6 +1,7 @@
 """Labels in which classes have changed places.
 
-A class is described by its place, size, compactness and brightness, each relative to the label's other classes.
+A class is described by its place, size, compactness and brightness, each relative to the label's other classes,
+and by how far those enclose it.
 A label is named if its classes are far from what the other labels show, but match them well under other values.
 """
 
@@ -13,12 +14,14 @@ from .records import Finding, Record, Survey
 
 # How far a feature may differ between people, however well a few labels happen to agree.
 LEAST_SHIFT = 0.25  # of a class's radius
-LEAST_SPREADS = (0.15, 0.08, 0.05)  # of the logarithms of size and surface, and of the scan's range of brightness
-FITS, MISFITS = 3.0, 5.0  # in such spreads
-FAR_BETTER = 2.5  # times nearer to the usual: with few labels, even the right values seldom fit in every feature
+LEAST_SPREADS = (0.15, 0.15, 0.08, 0.05)  # of the logarithms of volume, length and surface, and of the brightness
+LEAST_OPENNESS = 0.06  # of a class's surface, in the share that meets no other class
+FREEDOM = 4  # of Student's t, whose heavy tails keep one odd feature, as of a turned scan, from outweighing the rest
+LEAST_EVIDENCE = 12.0  # the logarithm of a likelihood ratio. True labels of hearts, necks and abdomens stay under 5.
+MOST_MISFIT = 0.55  # of the present values' misfit: the other values must fit well, and not only better
 MOST_COMPARED = 50  # other labels, so that the time grows only linearly with the cohort
 
-Features = dict[int, np.ndarray]  # by label value: three coordinates, and then one entry for each of LEAST_SPREADS
+Features = dict[int, np.ndarray]  # by label value: three coordinates, those of LEAST_SPREADS, and the openness
 
 
 def exchanged_classes(survey: Survey) -> Iterator[Finding]:
@@ -42,8 +45,9 @@ def _features(record: Record) -> Features:
         volume = structure.voxels * steps.prod()
         surface = structure.faces @ (steps.prod() / steps)
         brightness = structure.median[0] / (image.high[0] - image.low[0] or 1)
-        shape = np.log([volume, surface / volume ** (2 / 3)])
-        features[value] = np.array([*structure.centroid * steps, *shape, brightness])
+        shape = np.log([volume, (structure.span * steps).max(), surface / volume ** (2 / 3)])
+        openness = np.median(structure.open_faces / structure.faces)  # thick slices leave one axis open
+        features[value] = np.array([*structure.centroid * steps, *shape, brightness, openness])
     return features
 
 
@@ -52,16 +56,24 @@ def _better_values(own: Features, others: list[Features]) -> dict[int, int]:
     values = list(own)
     table = np.array([[label[value] for value in values] for label in (own, *others)])
     radius = (3 * np.exp(np.median(table[1:, :, 3], 0)) / (4 * np.pi)) ** (1 / 3)
-    table -= table.mean(1, keepdims=True)
+    reach = np.exp(np.median(table[1:, :, 4], 0)) / 2
+    table[..., :-1] -= table[..., :-1].mean(1, keepdims=True)
     usual = np.median(table[1:], 0)
-    least = np.column_stack([*[LEAST_SHIFT * radius] * 3, np.tile(LEAST_SPREADS, (len(values), 1))])
+    least = np.column_stack([*[LEAST_SHIFT * radius] * 3, np.tile((*LEAST_SPREADS, LEAST_OPENNESS), (len(values), 1))])
     spread = np.maximum(1.5 * np.median(np.abs(table[1:] - usual), 0), least)  # 1.5 deviations are about one sigma
-    errors = np.abs(table[0][:, None] - usual) / spread  # of each class, if it had each value
-    _, best = linear_sum_assignment((errors**2).sum(-1))
+    offsets = table[0][:, None] - usual  # of each class, if it had each value
+    misfits = (FREEDOM + 1) / 2 * np.log1p((offsets / spread) ** 2 / FREEDOM)
+    _, best = linear_sum_assignment(misfits.sum(-1))
     moved = np.flatnonzero(best != np.arange(len(values)))
-    before, after = errors[moved, moved], errors[moved, best[moved]]
-    if before.max(initial=0) < MISFITS:
+    if not len(moved):
         return {}
-    if after.max() > FITS and np.linalg.norm(before) < FAR_BETTER * np.linalg.norm(after):
+    before = misfits[moved, moved]
+    after = misfits[moved, best[moved]]
+    # Lesions have any place and size. So those count only if the other values bring each class to its usual place.
+    shifts = offsets[moved, best[moved], :3]
+    if (np.linalg.norm(shifts - shifts.mean(0), axis=1) > reach[best[moved]]).any():
+        before = before[:, 5:]
+        after = after[:, 5:]
+    if before.sum() - after.sum() < LEAST_EVIDENCE or after.sum() > MOST_MISFIT * before.sum():
         return {}
     return {values[index]: values[best[index]] for index in moved}
