@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cohorts import audit, counts, save_segments, score
-from helpers import SHAPE, plan, save, scan, write_folder
+from helpers import SHAPE, ball, plan, save, scan, write_folder
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dcpseg.scripts.cohort.cases import Case
 from dcpseg.scripts.cohort.layouts import find_cohort
 from dcpseg.scripts.cohort.outputs import OutputFolder
-from dcpseg.scripts.cohort.values import renumber
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import write_json
+from dcpseg.scripts.labels.overlaps import renumber
 
 TWO_VALUES = st.lists(st.integers(1, 255), min_size=2, max_size=2, unique=True)
 
@@ -166,6 +166,20 @@ def test_stray_values_and_exchanged_classes_are_refused_until_accepted(tmp_path)
     assert "case3.nii.gz: class 1 and class 2 seem to be exchanged" in exchanged
     assert not audit(data, accept=["case1", "labels/case3.nii.gz"]).problems
     assert audit(data, accept=["1", "3"]).problems == [stray, exchanged]
+
+
+def test_a_wall_and_its_cavity_are_told_apart_by_which_encloses_the_other(tmp_path):
+    def make(seed):
+        centre = (8, 10, 6)
+        wall = ball(SHAPE, centre, 5.5) & ~ball(SHAPE, centre, (3.5, 4.5, 4, 4.5)[seed])
+        cavity = ball(SHAPE, centre, 5.5) & ~wall
+        return scan(seed)[0], np.uint8(wall + 2 * cavity)
+
+    data = write_folder(tmp_path, 4, 0, make=make)
+    assert not audit(data).problems
+    save(data / "labels" / "case3.nii.gz", np.uint8([0, 2, 1])[make(3)[1]])
+    (problem,) = audit(data).problems
+    assert "case3.nii.gz: class 1 and class 2 seem to be exchanged" in problem
 
 
 def test_three_classes_in_turn_are_found_and_a_lesion_on_either_side_is_not(tmp_path):

@@ -94,7 +94,13 @@ def test_the_bundle_holds_no_scan_case_name_or_local_path(bundle, model, cohort)
             contents |= {file / name: archive.read(name) for name in archive.namelist()}
     secrets = [str(model.parents[1]), str(cohort.parent), str(REPOSITORY), "site-packages", "case0", "case7"]
     assert [(file, text) for file, content in contents.items() for text in secrets if text.encode() in content] == []
-    assert {file.name for file in bundle.glob("models/*")} == {"cohort.json", "model.pt", "model.ts", "model.onnx"}
+    assert {file.name for file in bundle.glob("models/*")} == {
+        "cohort.json",
+        "seen.json",
+        "model.pt",
+        "model.ts",
+        "model.onnx",
+    }
 
 
 def test_the_card_has_the_measured_scores_and_large_files_true_hashes(bundle, model):

@@ -1,6 +1,7 @@
 """A model's output is never taken for a label, and nobody's files are written over."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from dcpseg.scripts.cohort.cases import Case
 from dcpseg.scripts.cohort.outputs import OutputFolder
 from dcpseg.scripts.cohort.provenance import PREDICTION_RECORD, Written
 from dcpseg.scripts.errors import InputError
-from dcpseg.scripts.files import read_csv
+from dcpseg.scripts.files import read_csv, write_csv, write_json
 from dcpseg.scripts.io.volume import Volume
 
 GRID = Volume(scan(0)[0][None], AFFINE)
@@ -42,6 +43,11 @@ def corrected(file, folder, label):
         nrrd.write(str(folder / file.name), label, nrrd.read_header(str(file)))
     else:
         nib.save(nib.Nifti1Image(label, AFFINE, nib.load(file).header), folder / file.name)
+
+
+@pytest.fixture(autouse=True)
+def own_memory(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
 
 @pytest.fixture
@@ -76,8 +82,46 @@ def test_a_draft_that_slicer_has_only_cropped_and_saved_is_unedited(data, tmp_pa
     assert counts(audit(data)) == {"labeled": 2, "unlabeled": 2}
 
 
-def test_a_draft_in_another_format_is_known_by_the_run_that_wrote_it(data, tmp_path):
+@pytest.mark.parametrize("values", [(0, 1, 2), (0, 127, 255)])
+@pytest.mark.parametrize(("written", "saved"), [(".seg.nrrd", ".nii.gz"), (".nii.gz", ".mha"), (".mha", ".nrrd")])
+def test_a_converted_prediction_is_no_label_until_it_is_corrected(data, tmp_path, written, saved, values):
+    voxels, affine = reoriented(*load(predicted(tmp_path / "out", 2, written)), [[2, -1], [0, 1], [1, -1]])
+    shutil.rmtree(tmp_path / "out")
+    voxels = np.uint8(values)[voxels]
+    file = save(data / "labels" / f"case2{saved}", voxels, affine)
+    assert "model's output" in audit(data).cohort.passed_over[file]
+    voxels[*np.argwhere(voxels == values[1])[0]] = values[2]
+    save(file, voxels, affine)
+    assert counts(audit(data)) == {"labeled": 3, "unlabeled": 1}
+
+
+def test_a_prediction_that_was_split_into_masks_is_no_label(tmp_path):
+    predicted(tmp_path / "out", 1)
+    for seed, label in enumerate([scan(0)[1], guess(1)]):
+        save(tmp_path / "data" / f"s{seed}" / "ct.nii", scan(seed)[0])
+        for value, name in enumerate(["bright", "dark"], 1):
+            save(tmp_path / "data" / f"s{seed}" / "segmentations" / f"{name}.nii", np.uint8(label == value))
+    assert counts(audit(tmp_path / "data")) == {"labeled": 1, "unlabeled": 1}
+
+
+def test_a_label_that_a_model_later_predicts_exactly_stays_a_label(data, tmp_path):
+    os.utime(data / "labels" / "case0.nii.gz", (0, 0))
+    OutputFolder(tmp_path / "out", []).write_map(Path("case0.nii"), scan(0)[1], GRID)
+    assert counts(audit(data)) == {"labeled": 2, "unlabeled": 2}
+    OutputFolder(tmp_path / "out", []).write_map(Path("case1.nii"), scan(1)[1], GRID)
+    save(data / "labels" / "case1.nii.gz", scan(1)[1])
+    assert counts(audit(data)) == {"labeled": 2, "unlabeled": 2}
+
+
+def test_nothing_fails_where_nothing_can_be_remembered(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(data / "labels" / "case0.nii.gz"))
+    shutil.copy(predicted(tmp_path / "out", 2), data / "labels")
+    assert counts(audit(data)) == {"labeled": 2, "unlabeled": 2}
+
+
+def test_another_users_draft_in_another_format_is_known_by_the_run_that_wrote_it(data, tmp_path, monkeypatch):
     draft = predicted(tmp_path / "run" / "drafts", 2, ".seg.nrrd")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
     save(data / "labels" / "case2.nii.gz", *reoriented(*load(draft), [[2, -1], [0, 1], [1, -1]]))
     assert counts(audit(data, init=tmp_path / "run")) == {"labeled": 2, "unlabeled": 2}
 
@@ -143,6 +187,23 @@ def test_what_other_programs_name_as_a_models_output_is_no_label(data, name):
     found = audit(data)
     assert not found.problems and counts(found) == {"labeled": 2, "unlabeled": 2}
     assert "model's output" in found.cohort.passed_over[data / name]
+
+
+@pytest.mark.parametrize("name", ["labels/original/case3.nii", "labels/case3_pred.nii", "predictions/case3.nii"])
+@pytest.mark.parametrize("listing", ["list.json", "list.csv"])
+def test_a_list_does_not_make_it_one(data, name, listing):
+    save(data / name, guess(3))
+    rows = [
+        {"image": "images/case0.nii.gz", "label": "labels/case0.nii.gz"},
+        {"image": "images/case3.nii.gz", "label": name},
+    ]
+    write_json(data / "list.json", {"training": rows})
+    write_csv(data / "list.csv", rows, ["image", "label"])
+    assert counts(audit(data / listing)) == {"labeled": 1, "unlabeled": 1}
+    assert counts(audit(data / listing, accept=["case3"])) == {"labeled": 2}
+    for seed in (0, 3):
+        save(data.parent / "ours" / f"case{seed}.nii", scan(seed)[1])
+    assert score(data.parent / "ours", data / listing)["references_from_a_model"] == ["case3"]
 
 
 def test_two_writers_into_one_folder_know_each_others_files(tmp_path):

@@ -19,6 +19,7 @@ OTHER_SIZE = 10  # times the usual volume, or a part of it, for a class that is 
 STEADY = 1.5  # the most that the middle half of such a class's volumes differ by
 SAME_PLACE = 0.1  # of the scan's size
 SAME_SIZE = 2  # times the volume
+NO_LABELS = "no training scan has a label. Put labels in labels/, named as their images in images/."
 
 Holders = dict[int, list[tuple[Record, Structure]]]  # by label value
 
@@ -43,7 +44,7 @@ def _meant(survey: Survey, options: DataOptions) -> set[int]:
 def class_problems(survey: Survey, options: DataOptions) -> Iterator[str]:
     trained = {value for label in survey.labels for value in label.structures}
     if not survey.cohort.labeled:
-        yield "no training scan has a label. Put labels in labels/, named as their images in images/."
+        yield NO_LABELS
     elif survey.labels and not trained:
         first = survey.records["labeled"][0].case.label[0]
         yield f"no label has any foreground: {first} and the rest hold only 0. Export the labels again."

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Container, Iterator
 
+from .memory import sealed
 from .records import Survey
 
 _HELD_OUT = ("validation", "test")
@@ -33,8 +34,11 @@ def trained_identities(survey: Survey) -> set[str]:
 
 
 def leaks_from(earlier: Container[str], survey: Survey, model: object) -> Iterator[str]:
-    """The held-out cases whose scan or subject is among the `earlier` identities that `model` was trained on."""
+    """The held-out cases whose scan or subject is among the `earlier` identities that `model` was trained on.
+
+    An exported bundle has them sealed.
+    """
     for record in (record for use in _HELD_OUT for record in survey.records[use]):
-        if any(identity in earlier for identity in record.identities):
-            what = "it" if record.image_digest in earlier else f"its subject {record.case.subject!r}"
+        if seen := [identity for identity in record.identities if identity in earlier or sealed(identity) in earlier]:
+            what = "it" if record.image_digest in seen else f"its subject {record.case.subject!r}"
             yield f"{record.case.image[0]} is held out, but the model in {model} was trained on {what}."

@@ -14,13 +14,13 @@ from ..io import formats
 from ..io.channels import join_channels
 from ..io.names import printable
 from ..io.volume import Volume, grid_differences
-from ..labels.overlaps import class_mask
+from ..labels.overlaps import class_mask, renumber
 from ..labels.regions import Region, overlaps_of
 from ..labels.scheme import BACKGROUND, means_undrawn
 from .masks import Choice, join_parts, parts_of
 from .naming import common_name, words
 from .studies import Offer
-from .values import label_values, looks_like_mask, renumber, whole_numbers
+from .values import label_values, looks_like_mask, whole_numbers
 
 
 @dataclass(frozen=True)

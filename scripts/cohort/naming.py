@@ -124,6 +124,13 @@ class Scan:
         return cls((path,), path, tuple(plain), stem, role, use, False, predicted, _is_unapproved(path, root))
 
 
+def is_named_as_output(file: Path) -> bool:
+    """Whether its name or its own folder's says that a model wrote it, however the file was listed."""
+    folder = file.absolute().parent
+    scan = Scan.at(folder / file.name, folder.parent)
+    return scan.unapproved or scan.named_as_prediction
+
+
 def _is_unapproved(path: Path, root: Path) -> bool:
     """MONAI Label keeps the labels that a user has submitted in labels/final, and its model's in labels/original."""
     tag = path.parent

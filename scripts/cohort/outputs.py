@@ -17,6 +17,7 @@ from ..io.formats import nrrd
 from ..io.volume import Volume
 from ..labels.regions import Regions
 from ..labels.scheme import LabelScheme
+from . import memory
 from .cases import Case
 from .provenance import PREDICTION_RECORD, Written, name_line, record_line
 
@@ -80,13 +81,21 @@ class OutputFolder:
 
     def write_map(self, name: Path, values: np.ndarray, like: Volume) -> Path:
         """Write a map on the grid of `like`. A label map, which is one of unsigned type, is marked as a model's."""
-        mark = Volume(values[None], like.affine).fingerprint() if values.dtype.kind == "u" else ""
-        return self.write(name, lambda path: formats.write(path, values, replace(like, mark=mark)), mark)
+        if values.dtype.kind != "u":
+            return self.write(name, lambda path: formats.write(path, values, replace(like, mark="")))
+        mark = Volume(values[None], like.affine).fingerprint()
+        like = replace(like, mark=mark, overlaps={})
+        return self.write_prediction(name, values, like, lambda path: formats.write(path, values, like))
 
     def write_draft(self, name: Path, label: np.ndarray, like: Volume, segments: nrrd.Segments) -> Path:
         """Write a model's label map as a segmentation to correct in 3D Slicer."""
-        fingerprint = Volume(label[None], like.affine, overlaps=like.overlaps).fingerprint()
-        return self.write(name, lambda path: nrrd.write(path, label, like, segments), fingerprint)
+        return self.write_prediction(name, label, like, lambda path: nrrd.write(path, label, like, segments))
+
+    def write_prediction(self, name: Path, label: np.ndarray, like: Volume, writer: Callable[[Path], None]) -> Path:
+        """Write a model's label map in any format, so that it is known again."""
+        predicted = Volume(label[None], like.affine, overlaps=like.overlaps)
+        memory.note_prediction(predicted)
+        return self.write(name, writer, predicted.fingerprint())
 
     def write(self, name: Path, writer: Callable[[Path], None], fingerprint: str = "") -> Path:
         target = self.path / name

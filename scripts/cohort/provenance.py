@@ -4,6 +4,7 @@ A prediction carries its fingerprint in its header, and its folder keeps a hidde
 the digest of a file's bytes and, for a label map, its fingerprint and the model's classes and any regions.
 A line that starts with
 "name" has a label map's name, by which a corrected one is known even if its editor has dropped the fingerprint.
+A label map that was converted, and so has neither, is known by `memory`.
 """
 
 import json
@@ -19,7 +20,9 @@ from ..files import digest
 from ..io import formats
 from ..io.volume import Volume
 from ..labels.scheme import LabelScheme
+from . import memory
 from .cases import Case
+from .naming import is_named_as_output
 
 PREDICTION_RECORD = ".dcpseg-predictions"
 DRAFTS = "drafts"  # the folder in a run
@@ -93,12 +96,16 @@ class Written:
         """LABEL, CORRECTED or PREDICTION, for the case's `label` as stored, on its scan's grid."""
         if case.corrected:
             return CORRECTED
+        if is_named_as_output(case.label[0]):
+            return PREDICTION
         if label.mark or self.files:
             fingerprint = label.fingerprint()
             # An empty map has the same fingerprint whoever made it.
             recorded = fingerprint in self.fingerprints and label.data.any()
             if fingerprint == label.mark or recorded or self.holds(case.label[0]):
                 return PREDICTION
+        if memory.was_predicted(label, case.label):
+            return PREDICTION
         return CORRECTED if label.mark or self._had_draft(case) else LABEL
 
     def _had_draft(self, case: Case) -> bool:

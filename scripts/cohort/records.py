@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from .cases import Case, Cohort
 from .measure import ImageFacts, LabelFacts
-from .subjects import subject_key
+from .subjects import SUBJECT, subject_key
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Record:
     @property
     def identities(self) -> list[str]:
         """Two cases that share one of these belong on the same side of any split: the scan, and its subject."""
-        return [self.image_digest, *([f"subject {subject_key(self.case.subject)}"] if self.case.subject else [])]
+        return [self.image_digest, *([SUBJECT + subject_key(self.case.subject)] if self.case.subject else [])]
 
 
 @dataclass(frozen=True)

@@ -65,9 +65,8 @@ def write_result(folder: OutputFolder, case: Case, label: np.ndarray, scan: Volu
     from ..io.dicom.results import write_rtstruct, write_seg  # and so is highdicom
 
     write = write_seg if case.format == "seg" else write_rtstruct
-    fingerprint = Volume(label[None], scan.affine, overlaps=scan.overlaps).fingerprint()
     try:
-        return folder.write(case.output, lambda path: write(path, label, scan, segments), fingerprint)
+        return folder.write_prediction(case.output, label, scan, lambda path: write(path, label, scan, segments))
     except (AttributeError, TypeError, ValueError) as error:  # highdicom holds the source to the standard
         raise InputError(
             f"{case.image[0]}: its header cannot be carried into a {case.format.upper()} ({error}). "

@@ -13,6 +13,8 @@ from ..io.names import printable
 from .cases import Case
 from .naming import fold, names_a_part
 
+SUBJECT = "subject "  # begins the identity of a person, and not that of a scan
+
 _GAP = r"[-_. /]"
 _PERSON = re.compile(
     r"(?<![a-z])(?:sub-[a-z\d]+|tcga[-_]\w\w[-_][a-z\d]{4}|(?:subject|subj|sub|patient|pat|pt|participant)[-_ ]?\d+)"

@@ -1,16 +1,14 @@
 """The values of a label map, and how a label map differs from a scan."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
 from ..errors import InputError
-from ..labels.overlaps import Overlaps, values_by_class
+from ..labels.overlaps import Overlaps, renumber, values_by_class
 
 MAX_CLASSES = 255
-TABLE_LIMIT = 2**16  # a lookup table is the quickest way to treat values below this
 MOST_BLUR = 0.45  # a scale slope leaves each value nearer to its whole number than to the next
 MASK_SAMPLES = 32  # voxels along each axis, which are enough to tell nearly every scan from a mask
 MASK_VALUES = 128  # an atlas has up to about this many, and even an 8-bit scan has more
@@ -47,18 +45,6 @@ def label_values(label: np.ndarray, name: object) -> list[int]:
     if len(values) > MAX_CLASSES:
         raise InputError(f"{name}: has {len(values)} values, past the limit of {MAX_CLASSES}. Is it an image?")
     return values
-
-
-def renumber(label: np.ndarray, changes: Mapping[int, int]) -> np.ndarray:
-    """`label` with each value in `changes` replaced, in one pass. Other values stay as they are."""
-    if all(old == new for old, new in changes.items()):
-        return label
-    if label.max() < TABLE_LIMIT:
-        values, places = np.arange(int(label.max()) + 1), label
-    else:
-        values, places = np.unique(label, return_inverse=True)
-    table = np.array([changes.get(value, value) for value in values.tolist()])
-    return np.asarray(table.astype(np.min_scalar_type(table.max()))[places])
 
 
 def class_boxes(label: np.ndarray, overlaps: Overlaps, name: object) -> dict[int, tuple[slice, ...]]:

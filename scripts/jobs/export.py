@@ -9,21 +9,23 @@ from urllib.parse import urlsplit
 import torch
 
 from .. import CONFIGS
+from ..cohort.memory import sealed
 from ..cohort.segments import names_a_person
 from ..config.components import Components
-from ..config.layering import write_yaml
+from ..config.layering import Config, write_yaml
 from ..config.table import SETTINGS, defaults
 from ..config.values import path
 from ..errors import InputError
 from ..files import digest, write_json, write_text
-from ..model.classes import without_private_names
+from ..io.names import printable
 from ..model.portable import write_onnx, write_torchscript
 from ..model.run import RunFolder, model_config
+from ..model.shareable import doubtful_names
 from ..model.weights import load_weights, plain_weights, save
 from ..report.card import make_card, make_metadata
 
 
-def export_bundle(run: RunFolder, out: Path, onnx: bool, url: str | None) -> Path:
+def export_bundle(run: RunFolder, out: Path, onnx: bool, url: str | None, keep_names: bool = False) -> Path:
     """The bundle and its zip appear only once both are whole."""
     if not run.model.exists():
         raise InputError(f"{run.path}: this run has not finished. Repeat its training command to resume it.")
@@ -35,7 +37,7 @@ def export_bundle(run: RunFolder, out: Path, onnx: bool, url: str | None) -> Pat
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
         bundle = Path(scratch, out.name)
-        _write_bundle(run, RunFolder(bundle), onnx)
+        _write_bundle(run, RunFolder(bundle), onnx, keep_names)
         if url:
             _write_large_files(bundle, url.rstrip("/"))
         zipped = Path(shutil.make_archive(str(bundle), "zip", scratch, out.name))
@@ -47,10 +49,11 @@ def export_bundle(run: RunFolder, out: Path, onnx: bool, url: str | None) -> Pat
     return out
 
 
-def _write_bundle(run: RunFolder, bundle: RunFolder, onnx: bool) -> None:
+def _write_bundle(run: RunFolder, bundle: RunFolder, onnx: bool, keep_names: bool) -> None:
     config = model_config({"bundle_root": run.path})
     config |= {name: value for name, value in defaults("predict").items() if SETTINGS[name].type is path}
-    config["classes"] = _shareable_classes(run, config["classes"])
+    config |= {} if keep_names else _shareable_classes(run, config)
+    print(printable(f"The bundle names its classes: {', '.join(config['classes'])}"))
     config["series"] = _shareable_series(config["series"], run)
     for folder in ("scripts", "configs"):
         ignore = shutil.ignore_patterns("__pycache__", ".*")
@@ -69,20 +72,26 @@ def _write_bundle(run: RunFolder, bundle: RunFolder, onnx: bool) -> None:
     save(plain_weights(network), bundle.model)
     if run.profile.exists():
         shutil.copyfile(run.profile, bundle.profile)
+    write_json(bundle.model.with_name("seen.json"), sorted(map(sealed, run.seen_scans())))
     example = torch.randn(2, config["channels"], *config["patch_size"], generator=torch.Generator().manual_seed(0))
     write_torchscript(network, example, bundle.model.with_suffix(".ts"), metadata, config)
     if onnx:
         write_onnx(network, example, bundle.model.with_suffix(".onnx"))
 
 
-def _shareable_classes(run: RunFolder, classes: dict[str, int]) -> dict[str, int]:
-    """Names that the user typed in --classes are meant. Any other may have come from a file."""
-    if "classes" in run.record()["settings"]:
-        return classes
-    shareable = without_private_names(classes, run.cohort())
-    for name in classes.keys() - shareable.keys():
-        print(f"The class name {name!r} may be that of a file or a patient, so the bundle says class {classes[name]}.")
-    return shareable
+def _shareable_classes(run: RunFolder, config: Config) -> Config:
+    """Names that the user typed in --classes or --regions are meant. Any other may have come from a file."""
+    classes = config["classes"]
+    if {"classes", "regions"} & run.record()["settings"].keys():
+        return {}
+    numbered = {name: f"class {classes[name]}" for name in doubtful_names(classes, run.cohort())}
+    for name, number in numbered.items():
+        print(
+            f"The class name {name!r} may be that of a file or a patient, so the bundle says {number}. "
+            "If it is neither, export again with --keep_names true."
+        )
+    named = {setting: config[setting] for setting in ("classes", "regions") if config[setting]}
+    return {key: {numbered.get(name, name): value for name, value in entry.items()} for key, entry in named.items()}
 
 
 def _shareable_series(series: list[str], run: RunFolder) -> list[str]:

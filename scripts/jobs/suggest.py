@@ -19,12 +19,11 @@ from ..files import write_csv
 from ..inference.confidence import judge
 from ..inference.segment import Segmenter
 from ..labels.scheme import IGNORE
-from ..labels.slices import crossing_slices, on_slices
+from ..labels.slices import CROSSING, crossing_slices, describe_slices, on_slices
 from ..pipeline.preprocess import Prepared
+from .first_slices import TABLE
 
-TABLE = Path("suggestions.csv")
 SAME_SUBJECT = 0.1  # the most novelty that a second scan of one person has
-CROSSING = 3  # slices in one draft: one across each axis
 UNUSUAL = 0.25  # the weight of a scan unlike the cohort, whose label teaches little about the rest
 TYPICAL_SCANS = 300  # enough to tell the typical distance between two scans
 
@@ -175,5 +174,4 @@ def _write_draft(segmenter: Segmenter, case: Case, folder: OutputFolder, slices:
     spare = max(*segmenter.classes.values(), *segmenter.labels.values) + 1
     label = result.label.astype(np.min_scalar_type(spare))
     label[~on_slices(label.shape, chosen)] = spare
-    names = ", ".join(f"{axis}={index}" for axis, indices in zip("IJK", chosen, strict=True) for index in indices)
-    return write_draft(folder, case, label, scan, {**segmenter.classes, IGNORE: spare}), names
+    return write_draft(folder, case, label, scan, {**segmenter.classes, IGNORE: spare}), describe_slices(chosen)

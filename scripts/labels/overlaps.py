@@ -7,6 +7,8 @@ import numpy as np
 Combination = frozenset[int]  # the numbers of the classes that one voxel lies in
 Overlaps = Mapping[int, Combination]  # by value in a map. A value that is not listed is the class of that number.
 
+TABLE_LIMIT = 2**16  # a lookup table is the quickest way to treat values below this
+
 
 def combination_of(value: int, overlaps: Overlaps) -> Combination:
     return overlaps.get(value, frozenset({value} - {0}))
@@ -34,13 +36,16 @@ def voxels_by_class(label: np.ndarray, overlaps: Overlaps) -> dict[int, int]:
     return {number: sum(voxels[value] for value in own) for number, own in values_by_class(voxels, overlaps).items()}
 
 
-def recoded(label: np.ndarray, changes: Mapping[int, int]) -> np.ndarray:
-    """A copy of `label` with these few values replaced."""
-    result = label.astype(np.promote_types(label.dtype, np.min_scalar_type(max(changes.values(), default=0))))
-    for old, new in changes.items():
-        if old != new:
-            result[label == old] = new
-    return result
+def renumber(label: np.ndarray, changes: Mapping[int, int]) -> np.ndarray:
+    """`label` with each value in `changes` replaced, in one pass. Other values stay as they are."""
+    if all(old == new for old, new in changes.items()):
+        return label
+    if label.max() < TABLE_LIMIT:
+        values, places = np.arange(int(label.max()) + 1), label
+    else:
+        values, places = np.unique(label, return_inverse=True)
+    table = np.array([changes.get(value, value) for value in values.tolist()])
+    return np.asarray(table.astype(np.min_scalar_type(table.max()))[places])
 
 
 def flattened(label: np.ndarray, overlaps: Overlaps) -> np.ndarray:
@@ -49,7 +54,7 @@ def flattened(label: np.ndarray, overlaps: Overlaps) -> np.ndarray:
         return label
     sizes = voxels_by_class(label, overlaps)
     shown = {value: members for value, members in overlaps.items() if members <= sizes.keys()}
-    return recoded(label, {value: min(members, key=sizes.__getitem__, default=0) for value, members in shown.items()})
+    return renumber(label, {value: min(members, key=sizes.__getitem__, default=0) for value, members in shown.items()})
 
 
 def in_standard_values(label: np.ndarray, overlaps: Overlaps) -> np.ndarray:
@@ -61,7 +66,7 @@ def in_standard_values(label: np.ndarray, overlaps: Overlaps) -> np.ndarray:
     highest = max((number for members in combinations.values() for number in members), default=0)
     standard = {frozenset(members): value for value, members in enumerate(shared, highest + 1)}
     changes = {value: standard.get(members) or min(members, default=0) for value, members in combinations.items()}
-    return recoded(label, changes)
+    return renumber(label, changes)
 
 
 def join_masks(
@@ -80,8 +85,8 @@ def join_masks(
             if len(members) > 1:
                 changes[old] = values.setdefault(members, highest + len(values) + 1)
                 overlaps[changes[old]] = members
-        above = recoded(below, changes)
-        label = label.astype(above.dtype, copy=False)
+        above = renumber(below, changes)
+        label = label.astype(np.promote_types(label.dtype, above.dtype), copy=False)
         label[mask] = above
     left = np.unique(label[label > highest]).tolist() if overlaps else []
     return label, {value: overlaps[value] for value in left}

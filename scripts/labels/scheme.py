@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import InputError
-from .overlaps import Combination, Overlaps, combination_of, recoded
+from .overlaps import Combination, Overlaps, combination_of, renumber
 from .regions import Regions, nearest, numbered, overlaps_of
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class LabelScheme:
         if self.merged or not (overlaps or self.overlaps):
             return self.as_trained(label)
         found = {value: combination_of(value, overlaps) for value in np.unique(label[label > 0]).tolist()}
-        return recoded(label, {value: self.values[self._index_of(members)] for value, members in found.items()})
+        return renumber(label, {value: self.values[self._index_of(members)] for value, members in found.items()})
 
     def as_trained(self, label: np.ndarray) -> np.ndarray:
         """A file's values as the model knows them, and so as its predictions are scored against them."""

@@ -12,6 +12,7 @@ import numpy as np
 from .layout import contiguous
 from .pieces import box_around, pieces
 
+CROSSING = 3  # slices through one voxel: one across each axis
 SURE = 8.0  # evidence: a lesion that fits into one thick slice is seldom even half this many slices wide
 LIKELY = 4.5  # as the median of a cohort, in which whole labels have none
 MOST_SUPPORT = 3  # slices through one structure, beyond which more add no evidence
@@ -70,14 +71,20 @@ def find_slices(foreground: np.ndarray, spacing: np.ndarray | None, stated: bool
 
 
 def crossing_slices(label: np.ndarray, count: int, rng: np.random.Generator) -> list[list[int]]:
-    """Per axis, the slice through one random voxel of a random class, or through the middle of an empty label.
-
-    With a `count` under 3, only that many axes get a slice.
-    """
+    """The slices through one random voxel of a random class, or through the middle of an empty label."""
     point = np.array(label.shape) // 2
     if len(values := np.unique(label[label > 0])):
         point = rng.choice(np.argwhere(label == rng.choice(values)))
-    return [[int(point[axis])] if axis >= 3 - count else [] for axis in range(3)]
+    return slices_through(point, count)
+
+
+def slices_through(point: np.ndarray, count: int) -> list[list[int]]:
+    """Per axis, the slice through a voxel. With a `count` under 3, only that many axes get one."""
+    return [[int(point[axis])] if axis >= CROSSING - count else [] for axis in range(3)]
+
+
+def describe_slices(slices: Sequence[Sequence[int]]) -> str:
+    return ", ".join(f"{axis}={index}" for axis, indices in zip("IJK", slices, strict=True) for index in indices)
 
 
 def is_usual(evidence: Sequence[float]) -> bool:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from ..cohort.cases import Cohort
 from ..cohort.naming import words
-from ..cohort.segments import has_name, private_names
+from ..cohort.segments import has_name
+from ..labels.scheme import LabelScheme
 
 Classes = Mapping[str, int]  # label values by name
 
@@ -19,26 +19,19 @@ def moved_classes(ours: Classes, theirs: Classes) -> list[str]:
     return [name for name, value in ours.items() if values.get(words(name), value) != value]
 
 
-def without_private_names(classes: Classes, cohort: Cohort) -> dict[str, int]:
-    """`classes`, with a number in place of each name that tells one of the cohort's files or patients."""
-    cases = [case for group in cohort.groups().values() for case in group]
-    names = {value: name for name, value in classes.items() if has_name(name)}
-    private = private_names({case: names for case in cases if case.label}, cases)
-    return {f"class {value}" if words(name) in private else name: value for name, value in classes.items()}
+def matching_channels(labels: LabelScheme, earlier: LabelScheme) -> list[int | None]:
+    """For each output channel of a model with `labels`, the one that means the same in a model with `earlier`.
+
+    The background comes first. A class or a combination of classes that the earlier model lacks has None.
+    """
+    by_name = _named(earlier.classes)
+    claimed = {by_name.get(name) for name in _named(labels.classes)}
+    same = {
+        value: by_name.get(words(name), None if value in claimed else value) for name, value in labels.classes.items()
+    }
+    channels = {members: channel for channel, members in enumerate(earlier.combinations)}
+    return [channels.get(frozenset(same[number] or -1 for number in members)) for members in labels.combinations]
 
 
 def earlier_channels(classes: Classes, earlier: Classes) -> list[int | None]:
-    """For each output channel of a model with `classes`, the one that means the same in a model with `earlier`.
-
-    The background comes first. A class that the earlier model lacks has None.
-    """
-    by_name = _named(earlier)
-    claimed = {by_name.get(name) for name in _named(classes)}
-    channels = {value: channel for channel, value in enumerate(earlier.values(), 1)}
-    found: list[int | None] = [0]
-    for name, value in classes.items():
-        if words(name) in by_name:
-            found.append(channels[by_name[words(name)]])
-        else:
-            found.append(None if value in claimed else channels.get(value))
-    return found
+    return matching_channels(LabelScheme(classes), LabelScheme(earlier))
