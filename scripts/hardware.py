@@ -4,7 +4,7 @@ import ctypes
 import mmap
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -78,6 +78,19 @@ class Hardware:
         if self.device.type == "cpu":
             network = with_cpu_layers(network)
         torch.backends.cudnn.benchmark = True
+        return network
+
+    def keeping_freed_memory(self) -> AbstractContextManager[None]:
+        """See `keep_freed_memory`. A GPU's activations are not on the host, so there malloc is left alone."""
+        return keep_freed_memory() if self.device.type == "cpu" else nullcontext()
+
+    def frozen(self, network: nn.Module) -> nn.Module:
+        """A copy of a prepared network, which only predicts and does it faster."""
+        from .networks.frozen import use_onednn, with_folded_norms
+
+        network = with_folded_norms(network)
+        if self.device.type == "cpu" and self.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+            use_onednn(network)
         return network
 
     def forward(self, network: nn.Module, images: Tensor) -> Tensor:

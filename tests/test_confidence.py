@@ -12,6 +12,7 @@ from scipy import ndimage
 import dcpseg
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.inference import model as stitching
+from dcpseg.scripts.inference import scan_grid
 from dcpseg.scripts.inference.confidence import class_confidences
 from dcpseg.scripts.inference.segment import decide
 from dcpseg.scripts.io.volume import Volume
@@ -53,7 +54,7 @@ def test_a_certain_box_loses_a_quarter_of_the_coarser_voxel_at_each_face(seen, s
     grid = Volume(np.zeros((1, 12, 12, 12)), np.eye(4))
     prepared = Prepared(torch.zeros(1, *seen), None, grid, grid, (slice(0, 12),) * 3)
     planes = torch.eye(3)[label].movedim(-1, 1)
-    result = decide([planes], prepared, 0, stitching.Postprocessor(scheme(3), []))
+    result = decide([[scan_grid.Chunk(planes, prepared.box[1:])]], prepared, 0, stitching.Postprocessor(scheme(3), []))
     assert class_confidences(result).tolist() == pytest.approx([0, 1 - slip / 4 / (2 * 4 * 6 * 8 + 1)])
 
 
@@ -98,7 +99,7 @@ def test_an_ensemble_of_unlike_plans_is_the_mean_of_its_models(model, cohort, tm
 
     first, second = maps(model, "first"), maps(other, "second")
     assert (second[0][image == 0] == 1).all() and np.abs(first - second).max() > 0.5
-    monkeypatch.setattr(stitching, "CHUNK_VALUES", 3 * 16 * 12 * 3)
+    monkeypatch.setattr(scan_grid, "CHUNK_VALUES", 3 * 16 * 12 * 3)
     both = maps([model, other], "both")
     np.testing.assert_allclose(both, (first + second) / 2, atol=2e-3)
     assert (load(tmp_path / "both" / "a.nii")[0] == both.argmax(0)).mean() > 0.999

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.inference import model as stitching
+from dcpseg.scripts.inference import scan_grid
 from dcpseg.scripts.pipeline.sliding_windows import SlidingWindows
 
 ORIENTATIONS = [
@@ -104,7 +105,7 @@ def test_slabs_and_chunks_agree_with_the_whole(model, tmp_path, monkeypatch):
     stitched, call = [], SlidingWindows.__call__
     monkeypatch.setattr(SlidingWindows, "__call__", lambda self, x, f: stitched.append(x.shape) or call(self, x, f))
     monkeypatch.setattr(stitching, "SLAB_VALUES", 3 * 16 * 12 * 50)
-    monkeypatch.setattr(stitching, "CHUNK_VALUES", 3 * 16 * 12 * 7)
+    monkeypatch.setattr(scan_grid, "CHUNK_VALUES", 3 * 16 * 12 * 7)
     parts = load(predict(model, file, tmp_path / "parts", keep_largest=False)[0])[0]
     assert len(stitched) > 2 and max(shape[3] for shape in stitched) <= 50
     assert min(dice(parts == value, whole == value) for value in (1, 2)) > 0.97

@@ -57,7 +57,7 @@ class Predictor:
             for case in tqdm(self.dataset.data, "predicting", leave=False, disable=None, unit="scan"):
                 with noting(problems), naming_memory(f"segmenting {case.image[0]}"):
                     check_writable(folder, case, classes)
-                    result = self.segmenter(case, self.probabilities)
+                    result = self.segmenter(case, self.probabilities, self.uncertainty)
                     written.append(write_result(folder, case, result.label, result.prepared.scan, classes))
                     rows.append(confidence_row(self.segmenter, case, result) | {"model": model})
                     for name, values in self._maps(result):

@@ -6,17 +6,17 @@ from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..cohort.cases import Case
 from ..errors import InputError
 from ..io.volume import check_size
 from ..labels.expected_dice import expected_voxels
-from ..labels.pieces import FOREGROUND
+from ..labels.pieces import FOREGROUND, box_around
 from ..model.classes import moved_classes
 from ..model.profile import Profile
 from ..pipeline.preprocess import Prepared
 from .model import Model, Postprocessor
+from .scan_grid import Box, Chunk, around, mean_within
 
 
 @dataclass(frozen=True)
@@ -26,45 +26,63 @@ class Segmentation:
     prepared: Prepared
     label: np.ndarray
     indices: np.ndarray  # the label as class indices, and alone in the canonical axis order
-    certainty: np.ndarray  # the probability of each voxel's most likely class
+    box: Box  # of `indices`: it holds all the foreground
+    certainty: np.ndarray  # the probability of each voxel's most likely class; see `decide`
     probabilities: list[np.ndarray]  # per class, background first, if they were asked for
     voxels: np.ndarray  # per class, without the background
     expected_voxels: np.ndarray  # per class: the sum of its probabilities
     removed: np.ndarray  # per class: the voxels that the network gave it, and that post-processing took away
+    scan_digests: Sequence[str] = ()  # per model: of the scan's voxels, as its run would have recorded them
 
 
 def decide(
-    chunks: Iterable[Tensor], prepared: Prepared, axis: int, postprocessor: Postprocessor, keep: bool = False
+    streams: Sequence[Iterable[Chunk]],
+    prepared: Prepared,
+    axis: int,
+    postprocessor: Postprocessor,
+    keep: bool = False,
+    everywhere: bool = False,
 ) -> Segmentation:
-    """From the chunks of `on_scan_grid`. With `keep`, the probabilities are kept."""
+    """From the mean of each model's chunks. With `keep`, the probabilities are kept.
+
+    Where every class is negligible, nothing is resampled and the certainty is 1, unless it is wanted `everywhere`.
+    """
     labels = postprocessor.labels
     shape = prepared.grid.canonical().shape
-    indices = torch.empty(shape, dtype=torch.uint8)
-    certainty = torch.empty(shape, dtype=torch.float16)
+    whole_plane = tuple(slice(0, n) for n in np.delete(shape, axis))
+    indices = np.zeros(shape, np.uint8)
+    certainty = torch.ones(shape, dtype=torch.float16)
     kept = torch.empty(labels.channels if keep else 0, *shape, dtype=torch.float16)
-    expected = torch.zeros(len(labels.classes))
-    start = 0
-    for planes in chunks:
-        stop = start + len(planes)
-        for whole, part in zip((certainty, indices), labels.decide(planes), strict=True):
-            whole.movedim(axis, 0)[start:stop] = part[:, 0].to("cpu", whole.dtype)
+    expected = torch.zeros(labels.channels - 1)
+    span = slice(0, 0)
+    for chunks in zip(*streams, strict=True):
+        span = slice(span.stop, span.stop + len(chunks[0].planes))
+        target = whole_plane if keep or everywhere else around(chunk.target() for chunk in chunks)
+        if target is None:
+            continue
+        planes = mean_within(chunks, target)
+        for whole, part in zip((certainty, torch.from_numpy(indices)), labels.decide(planes), strict=True):
+            whole.movedim(axis, 0)[span, *target] = part[:, 0].to("cpu", whole.dtype)
         if keep:
-            kept.movedim(axis + 1, 0)[start:stop] = planes.to("cpu", kept.dtype)
+            kept.movedim(axis + 1, 0)[span] = planes.to("cpu", kept.dtype)
         expected += expected_voxels(planes.movedim(1, 0)).cpu()
-        start = stop
 
-    raw = indices.numpy()
-    final = postprocessor(raw, certainty.numpy())
-    inside = labels.foreground(final)
-    voxels = np.bincount(final[inside], minlength=labels.channels)[1:]
+    box = box_around(labels.foreground(indices), np.zeros(3, int)) or (slice(0, 1),) * 3
+    raw = indices[box].copy()
+    final = postprocessor(raw, certainty.numpy()[box])
+    indices[box] = final
+    values = labels.decode(final)
+    label = np.zeros(prepared.grid.shape, values.dtype, order="F")  # as files store it
+    prepared.grid.to_canonical(label)[box] = values
     as_stored = prepared.grid.from_canonical
     return Segmentation(
         prepared,
-        label=as_stored(labels.decode(final)),
-        indices=final,
+        label=label,
+        indices=indices,
+        box=box,
         certainty=as_stored(certainty.numpy()),
         probabilities=[as_stored(channel) for channel in kept.numpy()],
-        voxels=voxels,
+        voxels=np.bincount(final[labels.foreground(final)], minlength=labels.channels)[1:],
         expected_voxels=expected.numpy(),
         removed=np.bincount(raw[raw != final], minlength=labels.channels)[1:],
     )
@@ -104,18 +122,15 @@ class Segmenter:
         return self.models[0].profile
 
     @torch.inference_mode()
-    def __call__(self, case: Case, keep_probabilities: bool = False) -> Segmentation:
+    def __call__(self, case: Case, keep_probabilities: bool = False, all_certainty: bool = False) -> Segmentation:
+        """With `all_certainty`, that of the background far from any class is worked out too."""
         scan = case.read_image()
         if keep_probabilities:
             check_size((self.labels.channels, *scan.shape), f"the probability maps of {case.image[0]}")
         inputs = [model.preprocessor(case, scan=scan) for model in self.models]
+        digests = [model.preprocessor.digest(case, scan) for model in self.models]
         del scan
         axis = int(np.argmax(inputs[0].image.shape[1:]))
-        streams = [model.planes(prepared, axis) for model, prepared in zip(self.models, inputs, strict=True)]
-        means = (sum(rest, first).div_(len(streams)) for first, *rest in zip(*streams, strict=True))
-        return decide(means, inputs[0], axis, self.postprocessor, keep_probabilities)
-
-    def judge(self, result: Segmentation) -> tuple[float, list[str], bool]:
-        from .confidence import judge
-
-        return judge(self, result)
+        streams = [model.chunks(prepared, axis) for model, prepared in zip(self.models, inputs, strict=True)]
+        result = decide(streams, inputs[0], axis, self.postprocessor, keep_probabilities, all_certainty)
+        return replace(result, scan_digests=digests)

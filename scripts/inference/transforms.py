@@ -16,7 +16,8 @@ from ..io.grids import steps_of
 from ..io.volume import LPS, Volume
 from ..labels.scheme import LabelScheme
 from ..pipeline.preprocess import Preprocessor
-from .model import Postprocessor, on_scan_grid
+from .model import Postprocessor
+from .scan_grid import on_scan_grid
 from .segment import decide
 
 Data = dict[Hashable, Any]
@@ -91,6 +92,6 @@ class LabelMapd(MapTransform):
         prepared = data["prepared"]
         stitched = data["pred"].as_subclass(torch.Tensor)
         stitched = stitched.reshape(stitched.shape[-4:])  # MONAI Deploy leaves the batch's axis in place
-        chunks = on_scan_grid([(0, stitched.shape[1], 0, stitched)], prepared, 0, len(stitched), stitched.device)
-        label = decide(chunks, prepared, 0, self.postprocessor).label
+        chunks = on_scan_grid([(0, stitched.shape[1], 0, stitched)], prepared, 0, len(stitched))
+        label = decide([chunks], prepared, 0, self.postprocessor).label
         return {**data, "pred": MetaTensor(label[None].copy(), meta=dict(data["image"].meta))}

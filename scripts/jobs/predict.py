@@ -14,8 +14,10 @@ from ..model.run import model_config
 @naming_memory("predicting")
 def predict_cases(config: Config, cases: Sequence[Case]) -> list[Path]:
     """Returns the label maps."""
-    predictor = Components(config, cases=tuple(cases))["evaluator"]
-    return list(predictor.run())
+    components = Components(config, cases=tuple(cases))
+    predictor = components["evaluator"]
+    with components["hardware"].keeping_freed_memory():
+        return list(predictor.run())
 
 
 def load_segmenter(overrides: Config) -> Segmenter:

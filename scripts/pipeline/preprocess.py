@@ -12,7 +12,7 @@ from torch import Tensor
 from ..cohort.cases import Case
 from ..cohort.coverage import coverage_of
 from ..cohort.measure import finite_sample
-from ..cohort.survey import view
+from ..cohort.survey import array_digest, view
 from ..errors import InputError
 from ..io.volume import Volume, check_size
 from ..labels.layout import contiguous
@@ -99,6 +99,10 @@ class Preprocessor:
             indices = self._resize_label(label[box], None if undrawn is None else undrawn[box], shape)
         empty = np.broadcast_to(np.uint8(0), (1, *grid.shape))
         return Prepared(torch.stack(channels), indices, replace(scan, data=empty), replace(grid, data=empty), box)
+
+    def digest(self, case: Case, scan: Volume) -> str:
+        """Of the voxels in use, as a survey with these settings records it."""
+        return array_digest(view(scan, self.use_channels, self.geometry, case.image[0]).canonical().data)
 
     def _resize_label(self, label: np.ndarray, undrawn: np.ndarray | None, shape: list[int]) -> Tensor:
         indices = self.labels.encode(contiguous(label), undrawn)

@@ -4,13 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from monai.inferers import SlidingWindowInferer, sliding_window_inference
 from torch import Tensor
 
+from ..labels.pieces import box_around
 from ..labels.scheme import LabelScheme
 from ..planning.sliding_windows import sparse_stride
 
 LARGEST_WINDOW = 2**21  # voxels in one pass, which keep its activations to about a gigabyte
+SMALL_WINDOW = 2**19  # voxels, up to which a second look at all of it costs little
+SUSPECTED = 0.1  # the probability of foreground from which a voxel gets every look: far below what decides it
+MANY_PATCHES = 40  # in a scan's volume. With fewer, most windows touch the target.
+DENSE_OVERLAP = 0.4  # with less, a first pass would cost more than it saves
 
 
 class SlidingWindows(SlidingWindowInferer):
@@ -52,24 +58,61 @@ class SlidingWindows(SlidingWindowInferer):
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         def probabilities(windows: Tensor) -> Tensor:
             plain = self.labels.activate(network(windows))
-            if not self.mirror_axes:
-                return plain
-            return plain.lerp_(self.labels.activate(mirrored(network, self.mirror_axes)(windows)), 0.5)
+            if self.mirror_axes and (box := self._worth_a_second_look(plain)):
+                again = mirrored(network, self.mirror_axes)(windows[:, :, *box])
+                plain[:, :, *box].lerp_(self.labels.activate(again), 0.5)
+            return plain
 
         if self.slice_axis is None:
             return self._stitch(inputs, probabilities)
         slices = inputs[0].movedim(self.slice_axis + 1, 0)
         return self._stitch(slices, probabilities).movedim(0, self.slice_axis + 1)[None]
 
+    def _worth_a_second_look(self, probabilities: Tensor) -> tuple[slice, ...] | None:
+        """All of a small window. Of a large one, any suspected foreground with its context, in a size that fits."""
+        shape = probabilities.shape[2:]
+        if self.network_strides is None or shape.numel() <= SMALL_WINDOW:
+            return tuple(slice(0, n) for n in shape)
+        box = box_around(_suspected(probabilities).any(0).cpu().numpy(), np.array(self.roi_size) // 4)
+        multiples = np.prod(self.network_strides, 0).tolist()
+        return box and tuple(slice(s.start // m * m, -(-s.stop // m) * m) for s, m in zip(box, multiples, strict=True))
+
+    def _stitch_where_suspected(self, volume: Tensor, probabilities: Callable[[Tensor], Tensor]) -> Any:
+        """A first pass has the fewest windows. Of the dense ones, only those that hold a suspected voxel are run."""
+        first = sliding_window_inference(volume, self.roi_size, self.sw_batch_size, probabilities, 0, self.mode)
+        suspected = _suspected(first).cpu()
+
+        def where_suspected(windows: Tensor, places: Sequence[Sequence[slice]]) -> Tensor:
+            result = torch.cat([first[:, :, *place[2:]] for place in places])
+            if wanted := [index for index, place in enumerate(places) if suspected[:, *place[2:]].any()]:
+                result[wanted] = probabilities(windows[wanted])
+            return result
+
+        return sliding_window_inference(
+            volume, self.roi_size, self.sw_batch_size, where_suspected, self.overlap, self.mode, with_coord=True
+        )
+
+    def _may_skip_windows(self, volumes: Tensor) -> bool:
+        """Only in a scan many times the patch. Constant blending is the papers' protocol, which runs every window."""
+        if self.slice_axis is not None or self.mode == "constant" or np.min(self.overlap) < DENSE_OVERLAP:
+            return False
+        patches = np.divide(volumes.shape[2:], self.roi_size)
+        return bool(len(volumes) == 1 and patches.min() >= 1 and patches.prod() >= MANY_PATCHES)
+
     def _stitch(self, volumes: Tensor, probabilities: Callable[[Tensor], Tensor]) -> Any:
         if self.network_strides is None:
-            return super().__call__(volumes, probabilities)
+            stitch = self._stitch_where_suspected if self._may_skip_windows(volumes) else super().__call__
+            return stitch(volumes, probabilities)
         shared = np.array(self.roi_size) // 2  # so that every voxel is seen with the context it was trained with
         window = largest_window(np.array(volumes.shape[2:]), shared, np.prod(self.network_strides, 0))
         overlap = np.where(window < volumes.shape[2:], shared / window, 0)
         return sliding_window_inference(
             volumes, window.tolist(), 1, probabilities, overlap.tolist(), self.mode, padding_mode="replicate"
         )
+
+
+def _suspected(probabilities: Tensor) -> Tensor:
+    return probabilities[:, 0] < 1 - SUSPECTED
 
 
 def quick_inferer(
