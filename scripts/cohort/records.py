@@ -1,7 +1,9 @@
 """What is known of a cohort once every case has been read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ..labels.regions import regions_to_learn
 from .cases import Case, Cohort
 from .measure import ImageFacts, LabelFacts
 from .subjects import SUBJECT, subject_key
@@ -83,6 +85,12 @@ class Survey:
     def labels(self) -> list[LabelFacts]:
         """Those of the training cases, which alone may shape the plan."""
         return [record.label for record in self.records["labeled"] if record.label]
+
+    def regions(self, classes: Mapping[str, int]) -> dict[str, list[int]]:
+        """The `regions` setting for a model of these classes, by the training labels. Empty if none overlap."""
+        labelled = self.records["labeled"]
+        labels = [(record.label.combinations, record.undrawn_classes) for record in labelled if record.label]
+        return regions_to_learn(classes, labels, {region.name: region.values for region in self.cohort.regions})
 
     def class_name(self, value: int) -> str:
         return self.cohort.class_names.get(value, f"class {value}")

@@ -1,7 +1,7 @@
 """What the training scans were like, as ranges over the cohort. It holds no scan and no name."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +39,7 @@ class Profile:
     ranges: dict[str, list[list[float]]]  # per measure: the 5th and 95th percentiles
     layout: list[float]  # the mean over scans, to which each scan's is compared
     always: list[int]  # the label values that every label has
+    spreads: dict[str, list[float]] = field(default_factory=dict)  # the labels' `usual_spreads`; older models have none
 
     @classmethod
     def of(cls, scans: Sequence[Measures], labels: Iterable[set[int]]) -> "Profile":
