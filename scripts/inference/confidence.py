@@ -26,8 +26,8 @@ def judge(segmenter: Segmenter, result: Segmentation) -> tuple[float, list[str],
 
 def class_confidences(result: Segmentation) -> np.ndarray:
     """Per class: its expected Dice, less the usual error of its surface. A class that was not found has 0."""
-    indices = result.prepared.grid.from_canonical(result.indices)
-    scores = expected_dice(indices, result.certainty, result.expected_voxels, _surface_error(result))
+    certainty = result.prepared.grid.to_canonical(result.certainty)[result.box]
+    scores = expected_dice(result.indices[result.box], certainty, result.expected_voxels, _surface_error(result))
     return np.where(result.voxels > 0, scores, 0)
 
 
@@ -38,8 +38,9 @@ def _surface_error(result: Segmentation) -> np.ndarray:
     """
     prepared = result.prepared
     steps = np.maximum([side.stop - side.start for side in prepared.box] / np.array(prepared.image.shape[1:]), 1)
-    boxes = enumerate(ndimage.find_objects(result.indices, len(result.voxels)), 1)
-    faces = [count_faces(result.indices[box] == index) @ steps if box else 0 for index, box in boxes]
+    indices = result.indices[result.box]
+    boxes = enumerate(ndimage.find_objects(indices, len(result.voxels)), 1)
+    faces = [count_faces(indices[box] == index) @ steps if box else 0 for index, box in boxes]
     return SURFACE_ERROR * np.array(faces)
 
 

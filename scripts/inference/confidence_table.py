@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from ..cohort.cases import Case
-from ..cohort.survey import array_digest, view
 from ..model.run import RunFolder
 from ..scoring.removed import amount, removed_column
 from ..scoring.trained_on import TRAINED_ON
@@ -39,18 +38,17 @@ def confidence_row(segmenter: Segmenter, case: Case, result: Segmentation) -> di
         kept |= {f"{name} (ml)": scan.millilitres(voxels), f"{name} (voxels)": voxels}
         removed |= {removed_column(name, "ml"): scan.millilitres(lost), removed_column(name, "voxels"): lost}
     row = {"case": case.name, "file": case.output.as_posix(), "confidence": confidence}
-    return row | {"flags": "; ".join(flags)} | kept | removed | {TRAINED_ON: _trained_on(segmenter, case)}
+    return row | {"flags": "; ".join(flags)} | kept | removed | {TRAINED_ON: _trained_on(segmenter, result)}
 
 
-def _trained_on(segmenter: Segmenter, case: Case) -> str:
+def _trained_on(segmenter: Segmenter, result: Segmentation) -> str:
     """Whether any of the models learnt from this scan's label. An exported bundle keeps no record of that."""
     answer = "no"
-    for model in segmenter.models:
+    for model, digest in zip(segmenter.models, result.scan_digests, strict=True):
         run = RunFolder(Path(model.folder))
         if not run.record_file.exists():
             answer = ""
             continue
-        image = view(case.read_image(), model.preprocessor.use_channels, model.preprocessor.geometry, case.image[0])
-        if array_digest(image.canonical().data) in run.scans("labeled"):
+        if digest in run.scans("labeled"):
             return "yes"
     return answer

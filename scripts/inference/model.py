@@ -66,9 +66,9 @@ class Model:
 
     def chunks(self, prepared: Prepared, axis: int) -> Iterator[Chunk]:
         classes = self.preprocessor.labels.channels
-        return on_scan_grid(self._slabs(prepared.image, axis), prepared, axis, classes)
+        return on_scan_grid(self.slabs(prepared.image, axis), prepared, axis, classes)
 
-    def _slabs(self, image: Tensor, axis: int) -> Iterator[Slab]:
+    def slabs(self, image: Tensor, axis: int) -> Iterator[Slab]:
         """Most scans are one slab. A large one is cut along `axis`, with half a patch of context either side."""
         length = image.shape[axis + 1]
         classes = self.preprocessor.labels.channels
