@@ -16,6 +16,7 @@ from scipy import ndimage
 
 from dcpseg.scripts import api
 from dcpseg.scripts.cohort.cases import Case
+from dcpseg.scripts.cohort.drafts import write_draft
 from dcpseg.scripts.cohort.outputs import OutputFolder
 from dcpseg.scripts.cohort.provenance import PREDICTION_RECORD, Written
 from dcpseg.scripts.errors import InputError
@@ -153,6 +154,16 @@ def test_a_correction_that_lost_its_mark_is_known_by_its_name(data, tmp_path, dr
         scan(2)[1],
     )
     assert [case.corrected for case in audit(data, init=tmp_path / "run").cohort.labeled] == [False, False, True]
+
+
+def test_a_correction_in_another_format_is_known_by_the_scan_that_was_drafted(data, tmp_path):
+    os.utime(data / "labels" / "case1.nii.gz", (0, 0))
+    cohort = audit(data).cohort
+    for seed, case in ((1, cohort.labeled[1]), (2, cohort.unlabeled[0])):
+        write_draft(OutputFolder(tmp_path / "drafts", []), case, guess(seed), GRID, {"bright": 1, "dark": 2})
+    for seed in (2, 3):
+        save(data / "labels" / f"case{seed}.mha", scan(seed)[1])
+    assert [case.corrected for case in audit(data).cohort.labeled] == [False, False, True, False]
 
 
 def test_two_models_may_be_compared_but_that_is_called_agreement(tmp_path):

@@ -93,8 +93,10 @@ def test_any_label_maps_can_be_scored_as_regions(tmp_path):
     found = score(tmp_path / "out", data, regions={"rim": [1], "centre": [2], "all": [1, 2]})["classes"]
     assert [entry["name"] for entry in found.values()] == ["rim", "centre", "all"]
     assert found["3"]["dice"] == pytest.approx(dice(painted(5) > 0, painted(0) > 0))
+    assert score(tmp_path / "out", data, regions={"centre": [2]})["values_not_scored"] == [1]
+    assert "holds the value 1" in audit(data, regions={"centre": [2]}).problems[0]
     with pytest.raises(InputError, match="value 1, which is in none of the regions"):
-        score(tmp_path / "out", data, regions={"centre": [2]})
+        score(tmp_path / "out", data, regions={"centre": [2]}, classes={"centre": 1})
 
 
 def test_classes_picks_some_regions_or_the_plain_values(tmp_path):

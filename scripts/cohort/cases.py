@@ -179,10 +179,12 @@ class Case:
         return self._in_regions(label) if self.regions and not (named_regions or label.overlaps) else label
 
     def _in_regions(self, label: Volume) -> Volume:
+        """A value in no region stays a class of its own, unless that would take a region's number."""
         overlaps = overlaps_of(self.regions)
-        if unknown := [value for value in label_values(label.data, self.label[0]) if value not in overlaps]:
+        others = set(label_values(label.data, self.label[0])) - overlaps.keys()
+        if mistakable := others.intersection(region.number for region in self.regions):
             raise InputError(
-                f"{self.label[0]}: holds the value {unknown[0]}, which is in none of the regions. "
+                f"{self.label[0]}: holds the value {min(mistakable)}, which is in none of the regions. "
                 "Correct the label, or list every class in --regions."
             )
         return replace(label, segments={}, overlaps=overlaps)

@@ -9,6 +9,7 @@ from ..io import formats
 from ..io.volume import Volume
 from ..labels.colours import class_colours
 from .cases import Case
+from .memory import note_draft
 from .outputs import OutputFolder
 
 SCAN_COPIES = "images"  # the folder among the drafts
@@ -27,5 +28,6 @@ def write_draft(folder: OutputFolder, case: Case, label: np.ndarray, scan: Volum
     if scan.affine is None:  # 3D Slicer does not open HDF5, so it gets a copy of the scan
         copy = name.with_name(name.name.removesuffix(".seg.nrrd") + ".nrrd")
         folder.inner(SCAN_COPIES).write_map(copy, case.read_image().data[0], grid)
+    note_draft(case.image[0])
     colours = class_colours(classes.values())
     return folder.write_draft(name, label, grid, {value: (text, colours[value]) for text, value in classes.items()})

@@ -15,6 +15,7 @@ from ..io.volume import Volume
 from ..labels.overlaps import join_masks
 from ..labels.scheme import BACKGROUND, IGNORE, means_undrawn
 from .naming import words
+from .values import MAX_CLASSES
 
 if TYPE_CHECKING:
     from ..io.dicom.drawings import Drawing, Structure
@@ -126,6 +127,11 @@ def join_parts(parts: Sequence[Part], choices: Sequence[Choice], grid: Volume, r
 
     chosen = [(choice.value, part) for choice in choices for part in parts if part.drawn and choice.takes(part.name)]
     label, overlaps = join_masks(((value, checked(part)) for value, part in chosen), grid.shape, highest)
+    if overlaps and len(choices) + len(overlaps) > MAX_CLASSES:
+        raise InputError(
+            f"{parts[0].file}: its structures overlap in {len(overlaps)} ways, and with them are past the limit of "
+            f"{MAX_CLASSES} classes. Pick fewer in --structures."
+        )
     for part in marks:
         label[voxels(part) & (label == BACKGROUND)] = highest
         names[highest] = IGNORE

@@ -1,7 +1,7 @@
 """What dcpseg remembers for one user, in ~/.local/state/dcpseg. It holds no voxel, name or path.
 
 A conversion drops a prediction's header and leaves its folder's record behind, so the label map is remembered
-by a digest. Where nothing can be written, nothing is remembered.
+by a digest, and so is the scan of a draft. Where nothing can be written, nothing is remembered.
 """
 
 import hashlib
@@ -63,6 +63,21 @@ def was_predicted(label: Volume, files: Sequence[Path]) -> bool:
         return False
     source, since = _kept(_entry(label), _DRAWN)
     return source == _PREDICTED and since <= max(file.stat().st_mtime for file in files)
+
+
+def _draft_entry(scan: Path) -> str:
+    return f"drafts/{hashlib.sha256(os.fsencode(os.path.realpath(scan))).hexdigest()[:24]}"
+
+
+def note_draft(scan: Path) -> None:
+    _kept(_draft_entry(scan), _PREDICTED)
+
+
+def had_draft(scan: Path, label: Path) -> bool:
+    """Whether a draft for this scan was written before its label was."""
+    with suppress(OSError, RuntimeError):
+        return (_folder() / _draft_entry(scan)).stat().st_mtime <= label.stat().st_mtime
+    return False
 
 
 def sealed(identity: str) -> str:

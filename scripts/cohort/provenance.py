@@ -113,4 +113,4 @@ class Written:
         if self.drafts and (self.drafts / f"{formats.without_extension(case.output)}.seg.nrrd").exists():
             return True
         from_monai_label = file.parent.name == "final" and (file.parent.with_name("original") / file.name).exists()
-        return from_monai_label or _stem(file) in self.stems
+        return from_monai_label or _stem(file) in self.stems or memory.had_draft(case.image[0], file)
