@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from helpers import SHAPE, components, interrupt, same, scan, train, weights, write_folder
+from helpers import SHAPE, components, interrupt, same, scan, survey, train, weights, write_folder
 from monai.engines import IterationEvents
 from test_trainer import HostReads
 
-from dcpseg.scripts.config.layering import training_config
+from dcpseg.scripts.config.layering import shipped, training_config
 from dcpseg.scripts.errors import InputError
+from dcpseg.scripts.jobs.compare import parse_row
 from dcpseg.scripts.networks import UNet, VNet
 from dcpseg.scripts.networks.branches import Decoder, encoder, other_upsamplings, recording, with_upsampling
 
@@ -104,6 +105,14 @@ def test_the_published_protocol_has_one_stage_and_no_paste(method):
 
     assert stage_and_mask() == (None, "@mask")
     assert stage_and_mask(preset="la") == stage_and_mask(variant="paper") == (0, None)
+
+
+def test_the_main_tables_have_every_rival_and_a_row_with_all_labels(cohort):
+    tables = [shipped("tables")[f"dcp-{number}"] for number in (1, 2, 3)]
+    assert {row for rows in tables for row in rows} >= {*RIVALS, "ua-mt", "bcp"}
+    for rows in tables:
+        cohorts = [survey(cohort, **{"labeled": 1} | parse_row(row)).cohort for row in rows[:2]]
+        assert [len(found.labeled) for found in cohorts] == [1, 3]
 
 
 def test_a_mean_teacher_predicts_as_its_frozen_student_does(cohort, tmp_path):

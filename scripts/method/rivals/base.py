@@ -122,13 +122,17 @@ class Rival(Method):
     Args:
         recipe: the parts that it shares with the default.
         branches: the modules that are trained beside the model, and are not exported.
+        weight: of the method's own terms, at the end of their ramp.
+        ramp_length: the share of self-training that the ramp takes.
     """
 
-    def __init__(self, recipe: Recipe, branches: Sequence[nn.Module]) -> None:
+    def __init__(self, recipe: Recipe, branches: Sequence[nn.Module], weight: float, ramp_length: float) -> None:
         self.student = Branched(recipe.network, branches)
         super().__init__(recipe.network, [self.student])
         assert isinstance(recipe.unlabeled.sampler, UnlabeledSampler)
         self.recipe = recipe
+        self.weight = weight
+        self.ramp_length = ramp_length
         self.labels = recipe.labels
         self.run = recipe.hardware.forward
         self.finder = recipe.unlabeled.sampler
@@ -141,6 +145,9 @@ class Rival(Method):
         It runs `self.student` by `forward` exactly once, and all else by `self.run`. Every branch must have a part in
         the loss, if only through `idle`. Training in several processes depends on both.
         """
+
+    def rising_weight(self, lesson: Lesson) -> float:
+        return self.weight * ramp(lesson.step.progress, self.ramp_length)
 
     def step(self, step: Step, forward: Forward) -> Outcome:
         recipe = self.recipe

@@ -10,7 +10,7 @@ from ...labels.scheme import IMPOSSIBLE
 from ...networks.branches import encoder, encoder_names, other_upsamplings, recording, with_upsampling
 from ..base import Forward, Stateful
 from ..batch import REAL
-from .base import Lesson, Recipe, Rival, idle, ramp
+from .base import Lesson, Recipe, Rival, idle
 from .mutual import mutual_consistency
 from .prototypes import EMBEDDING, Prototypes, by_channel, draw_voxels, features_at, perceptron
 
@@ -88,14 +88,12 @@ class CAML(Rival):
         (features,) = recipe.probe(self.tops[:1])
         self.project = [recipe.prepare(perceptron(features.shape[1])) for _ in self.tops]
         self.predict = [recipe.prepare(perceptron(EMBEDDING)) for _ in self.tops]
-        super().__init__(recipe, [self.second, *self.project, *self.predict])
+        super().__init__(recipe, [self.second, *self.project, *self.predict], weight, ramp_length)
         self.prototypes = Prototypes(recipe.labels.channels, PROTOTYPES)
         sampler = recipe.labeled.sampler
         self.renewed_share = sampler.cropping.batch_size / len(sampler.dataset)  # as if each scan had its own places
         self.label_weight = label_weight
         self.correlation_weight = correlation_weight
-        self.weight = weight
-        self.ramp_length = ramp_length
 
     def learn(self, lesson: Lesson, forward: Forward) -> tuple[Tensor, Tensor]:
         with recording(self.tops) as features:
@@ -106,8 +104,7 @@ class CAML(Rival):
         probabilities = [self.labels.activate(logits) for logits in outputs]
         consistency = lesson.logged("consistency", mutual_consistency(probabilities))
         correlation = lesson.logged("correlation", self._correlation(lesson, features, probabilities))
-        weight = self.weight * ramp(lesson.step.progress, self.ramp_length)
-        return loss + weight * (consistency + self.correlation_weight * correlation), outputs[0]
+        return loss + self.rising_weight(lesson) * (consistency + self.correlation_weight * correlation), outputs[0]
 
     def _correlation(self, lesson: Lesson, features: list[Tensor], probabilities: list[Tensor]) -> Tensor:
         grid = features[0]

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from ...networks.branches import SideHead, recording
 from ..base import Forward
-from .base import Lesson, Recipe, Rival, ramp
+from .base import Lesson, Recipe, Rival
 
 STEEPNESS = 1500  # of the sigmoid that turns a level set into a mask
 
@@ -68,10 +68,8 @@ class DTC(Rival):
         (features,) = recipe.probe(self.top)
         start = torch.zeros(recipe.labels.channels - 1)
         self.head = recipe.prepare(SideHead(features.shape[1], start, recipe.patch_size, gain=1))
-        super().__init__(recipe, [self.head])
+        super().__init__(recipe, [self.head], weight, ramp_length)
         self.level_set_weight = level_set_weight
-        self.weight = weight
-        self.ramp_length = ramp_length
 
     def learn(self, lesson: Lesson, forward: Forward) -> tuple[Tensor, Tensor]:
         with recording(self.top) as features:
@@ -82,5 +80,4 @@ class DTC(Rival):
         if lesson.step.pretraining:
             return loss, logits
         consistency = dual_task_consistency(level_set, self.labels.activate(logits)[:, 1:])
-        weight = self.weight * ramp(lesson.step.progress, self.ramp_length)
-        return loss + weight * lesson.logged("consistency", consistency), logits
+        return loss + self.rising_weight(lesson) * lesson.logged("consistency", consistency), logits

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from ..base import Forward, Stateful, Step
 from ..batch import REAL, Batch
-from .base import Lesson, Recipe, Rival, idle, ramp
+from .base import Lesson, Recipe, Rival, idle
 from .difficulty import Difficulty, weighted_loss
 from .diffusion import SIGNAL, TIMES, Denoiser, noised, sampled, share_encoder
 
@@ -60,14 +60,12 @@ class GenericSSL(Rival):
         self.denoiser = Denoiser(recipe, spares[0])
         self.weighted = recipe.prepare(spares[1])
         share_encoder(recipe.network, self.weighted)
-        super().__init__(recipe, [self.denoiser, self.weighted])
+        super().__init__(recipe, [self.denoiser, self.weighted], weight, ramp_length)
         self._start_as_model(self.denoiser.spare)  # a mean of weights makes sense only if their channels correspond
         self.difficulty = Difficulty(recipe.labels.channels)
         self.signal = torch.tensor(SIGNAL, dtype=torch.float32, device=recipe.hardware.device)
         self.sampling_steps = sampling_steps
         self.decay = decay
-        self.weight = weight
-        self.ramp_length = ramp_length
 
     def _start_as_model(self, network: nn.Module) -> None:
         _decoder(network).load_state_dict(_decoder(self.network).state_dict())
@@ -101,8 +99,7 @@ class GenericSSL(Rival):
         loss = loss + lesson.logged("weighted", weighted_loss(self.labels.log_activate(on_labeled), truth, weights))
         pseudo = Batch.of(lesson.unlabeled, self._pseudo_labels(lesson.unlabeled), REAL)
         error = lesson.logged("pseudo_labeled", lesson.loss.supervised(logits, pseudo))
-        weight = self.weight * ramp(lesson.step.progress, self.ramp_length)
-        return loss + weight * error, torch.cat([on_labeled, logits])
+        return loss + self.rising_weight(lesson) * error, torch.cat([on_labeled, logits])
 
     def begin_self_training(self, step: Step) -> None:
         super().begin_self_training(step)
@@ -112,7 +109,7 @@ class GenericSSL(Rival):
     def after_update(self, step: Step) -> None:
         if not step.pretraining:
             networks = self.network, self.denoiser.spare, self.weighted
-            own, first, second = (list(_decoder(network).parameters()) for network in networks)
+            own, first, second = ([p.detach() for p in _decoder(network).parameters()] for network in networks)
             torch._foreach_lerp_(own, torch._foreach_lerp(first, second, 0.5), 1 - self.decay)
         super().after_update(step)
 

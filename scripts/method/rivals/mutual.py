@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from ...networks.branches import Decoder, encoder, other_upsamplings, recording, with_upsampling
 from ..base import Forward
-from .base import Lesson, Recipe, Rival, ramp
+from .base import Lesson, Recipe, Rival
 
 TEMPERATURE = 0.1  # of the sharpening
 NEGLIGIBLE = 0.01  # sharpened, a smaller probability is under 1e-19, and the denormal numbers beyond slow a CPU down
@@ -53,10 +53,8 @@ class SeveralDecoders(Rival):
         self, recipe: Recipe, decoders: Sequence[Decoder], label_weight: float, weight: float, ramp_length: float
     ) -> None:
         self.decoders = [recipe.prepare(decoder) for decoder in decoders]
-        super().__init__(recipe, self.decoders)
+        super().__init__(recipe, self.decoders, weight, ramp_length)
         self.label_weight = label_weight
-        self.weight = weight
-        self.ramp_length = ramp_length
 
     def consistency(self, lesson: Lesson, outputs: list[Tensor]) -> Tensor:
         """From each decoder's logits."""
@@ -71,5 +69,6 @@ class SeveralDecoders(Rival):
         loss = self.label_weight * torch.stack([lesson.supervised(logits) for logits in outputs]).sum()
         if lesson.step.pretraining:
             return loss, outputs[0]
-        weight = self.weight * ramp(lesson.step.progress, self.ramp_length)
-        return loss + weight * lesson.logged("consistency", self.consistency(lesson, outputs)), outputs[0]
+        return loss + self.rising_weight(lesson) * lesson.logged(
+            "consistency", self.consistency(lesson, outputs)
+        ), outputs[0]

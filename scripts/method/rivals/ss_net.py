@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from ...networks.branches import recording
 from ..base import Forward, Stateful
 from ..batch import REAL
-from .base import Lesson, Recipe, Rival, idle, ramp
+from .base import Lesson, Recipe, Rival, idle
 from .prototypes import EMBEDDING, Prototypes, by_channel, draw_voxels, features_at, perceptron
 
 PROTOTYPES = 32  # of each class
@@ -68,12 +68,15 @@ class SSNet(Rival):
         self.project = perceptron(features.shape[1])
         self.predict = perceptron(EMBEDDING)
         self.selectors = [perceptron(EMBEDDING, 1, SELECTOR_SLOPE) for _ in range(classes)]
-        super().__init__(recipe, [recipe.prepare(head) for head in (self.project, self.predict, *self.selectors)])
+        super().__init__(
+            recipe,
+            [recipe.prepare(head) for head in (self.project, self.predict, *self.selectors)],
+            weight,
+            ramp_length,
+        )
         self.prototypes = Prototypes(classes, PROTOTYPES)
         self.noise = noise
         self.separation_weight = separation_weight
-        self.weight = weight
-        self.ramp_length = ramp_length
 
     def learn(self, lesson: Lesson, forward: Forward) -> tuple[Tensor, Tensor]:
         with recording(self.top) as features:
@@ -85,7 +88,7 @@ class SSNet(Rival):
         rough = adversarial_roughness(self._probabilities, lesson.images, target, self.noise)
         distance = self._separation(lesson, features[0], self.labels.one_hot(self.labels.most_likely(target)))
         term = lesson.logged("roughness", rough) + self.separation_weight * lesson.logged("separation", distance)
-        return loss + self.weight * ramp(lesson.step.progress, self.ramp_length) * term, logits
+        return loss + self.rising_weight(lesson) * term, logits
 
     def _probabilities(self, images: Tensor) -> Tensor:
         return self.labels.activate(self.run(self.network, images))

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ...networks.branches import SideHead, recording
 from ..base import Forward
-from .base import Lesson, Recipe, Rival, ramp
+from .base import Lesson, Recipe, Rival
 
 DROPOUTS = 0.2, 0.3, 0.5  # before each further head, from the finest to the coarsest
 TINY = 1e-8  # keeps a logarithm and a quotient finite
@@ -44,9 +44,7 @@ class URPC(Rival):
             recipe.prepare(SideHead(level.shape[1], start, recipe.patch_size, gain, dropout))
             for level, dropout in zip(features, DROPOUTS, strict=False)
         ]
-        super().__init__(recipe, self.heads)
-        self.weight = weight
-        self.ramp_length = ramp_length
+        super().__init__(recipe, self.heads, weight, ramp_length)
 
     def learn(self, lesson: Lesson, forward: Forward) -> tuple[Tensor, Tensor]:
         with recording(self.coarser) as features:
@@ -56,5 +54,4 @@ class URPC(Rival):
         if lesson.step.pretraining:
             return loss, logits
         consistency = pyramid_consistency([self.labels.log_activate(lesson.on_unlabeled(scale)) for scale in scales])
-        weight = self.weight * ramp(lesson.step.progress, self.ramp_length)
-        return loss + weight * lesson.logged("consistency", consistency), logits
+        return loss + self.rising_weight(lesson) * lesson.logged("consistency", consistency), logits
