@@ -12,6 +12,7 @@ uncertainty: false
 
 # The model's plan.
 classes: {anterior: 1, posterior: 2}
+regions: null
 one_piece: [0, 1, 2]
 sure_pieces: []
 channels: 1
@@ -44,7 +45,11 @@ keep_largest: true
 cases: [] # supplied by `run`
 
 hardware: {_target_: scripts.hardware.find_hardware, device: "@device", precision: "@precision"}
-label_scheme: {_target_: scripts.labels.scheme.LabelScheme, classes: "@classes", merged: "@merge_classes"}
+label_scheme:
+  _target_: scripts.labels.scheme.LabelScheme
+  classes: "@classes"
+  merged: "@merge_classes"
+  regions: "@regions"
 
 network_def:
   _target_: scripts.networks.VNet

@@ -47,7 +47,9 @@ class Predictor:
     def run(self) -> list[Path]:
         """Write every prediction that can be made; then raise for those that could not."""
         self.segmenter.load()
-        folder = OutputFolder(Path(self.output_dir), self.dataset.data, self.segmenter.classes)
+        folder = OutputFolder(
+            Path(self.output_dir), self.dataset.data, self.segmenter.classes, self.segmenter.labels.regions
+        )
         written = []
         rows = []
         problems: list[str] = []
@@ -75,7 +77,11 @@ class Predictor:
         return written
 
     def _maps(self, result: Segmentation) -> Iterator[tuple[str, np.ndarray]]:
-        for value, probability in zip(self.segmenter.labels.values, result.probabilities, strict=False):
+        labels = self.segmenter.labels
+        maps = result.probabilities
+        if maps and labels.regions:
+            maps = [maps[0], *labels.totals(maps[1:])]
+        for value, probability in zip([0, *labels.names], maps, strict=False):
             yield f"probability-{value}", probability
         if self.uncertainty:
             yield "uncertainty", 1 - result.certainty

@@ -82,9 +82,9 @@ def decide(
         box=box,
         certainty=as_stored(certainty.numpy()),
         probabilities=[as_stored(channel) for channel in kept.numpy()],
-        voxels=np.bincount(final[labels.foreground(final)], minlength=labels.channels)[1:],
+        voxels=labels.totals(np.bincount(final[labels.foreground(final)], minlength=labels.channels)[1:]),
         expected_voxels=expected.numpy(),
-        removed=np.bincount(raw[raw != final], minlength=labels.channels)[1:],
+        removed=labels.totals(np.bincount(raw[raw != final], minlength=labels.channels)[1:]),
     )
 
 
@@ -98,7 +98,7 @@ class Segmenter:
         self.classes = self.labels.classes
         for model in models[1:]:
             ours, theirs = (
-                {"label values": list(p.labels.classes.values()), "geometry": p.geometry}
+                {"label values": p.labels.values[1:], "regions": p.labels.overlaps, "geometry": p.geometry}
                 for p in (first.preprocessor, model.preprocessor)
             )
             if differing := [

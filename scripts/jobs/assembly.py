@@ -14,7 +14,7 @@ from ..config.table import HOUSEKEEPING
 from ..errors import InputError
 from ..files import digest
 from ..hardware import Hardware
-from ..model.classes import earlier_channels
+from ..model.classes import matching_channels
 from ..model.run import RunFolder, model_config
 from ..model.weights import ClassChange
 from ..planning import Plan, make_plan
@@ -60,16 +60,15 @@ def run_inputs(config: Config, survey: Survey, hardware: Hardware) -> SimpleName
 
 def _class_change(config: Config) -> ClassChange | None:
     """None if the model of `init` has the same classes in the same order."""
-    classes = config["classes"]
-    earlier = model_config({"bundle_root": config["init"]})["classes"]
-    channels = earlier_channels(classes, earlier)
-    if channels == list(range(len(earlier) + 1)):
+    earlier = Components(model_config({"bundle_root": config["init"]}))["label_scheme"]
+    channels = matching_channels(Components(config)["label_scheme"], earlier)
+    if channels == list(range(earlier.channels)):
         return None
     # The tensors that belong to the classes are those that grow with one class more.
-    one_more = {str(value): value for value in range(1, len(classes) + 2)}
+    one_more = {str(value): value for value in range(1, len(channels) + 1)}
     with torch.random.fork_rng(devices=[]):
         ours = Components(config)["network_def"].state_dict()
-        larger = Components(config | {"classes": one_more})["network_def"].state_dict()
+        larger = Components(config | {"classes": one_more, "regions": None})["network_def"].state_dict()
     axes = {
         name: axis
         for name, tensor in ours.items()

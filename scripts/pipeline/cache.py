@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import torch
+from torch import Tensor
 from torch.utils.data import Dataset
 
 from .. import __version__
@@ -74,7 +76,12 @@ class CachedVolumes(Dataset):
 
     def undrawn_classes(self, index: int) -> list[int]:
         """The indices of the classes that this scan's label does not draw."""
-        return self.transform.labels.indices(self.data[index].undrawn_classes)
+        return self.transform.labels.undrawn_indices(self.data[index].undrawn_classes)
+
+    def whole_scan(self, index: int, device: torch.device) -> tuple[Tensor, np.ndarray | None]:
+        """The image as a float32 batch of one on `device`, and the label as it is cached."""
+        image, label = self[index]
+        return torch.tensor(image[None]).to(device).float(), label
 
     def __len__(self) -> int:
         return len(self._files)

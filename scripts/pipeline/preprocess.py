@@ -75,7 +75,8 @@ class Preprocessor:
         undrawn = None
         if with_label or margin:
             stored = replace(case, segments=None).read_label(scan)
-            label = grid.to_canonical(case.matched_by_name(stored).data[0])
+            matched = case.matched_by_name(stored)
+            label = grid.to_canonical(self.labels.as_predicted(matched.data[0], matched.overlaps))
             if (undrawn := coverage_of(case, stored).undrawn) is not None:
                 undrawn = grid.to_canonical(undrawn)
         box = tuple(slice(0, n) for n in image.shape)

@@ -18,16 +18,33 @@ def sparse_stride(patch: Sequence[int]) -> list[int]:
     return [max(1, 3 * n // 4) for n in patch]
 
 
-def _window_voxels(plan: Plan, record: Record, stride: list[int]) -> float:
-    """The voxels of all the windows over a scan. A very small window costs as much as one of the least patch."""
+def scan_work(plan: Plan, record: Record, stride: Sequence[int] | None) -> float:
+    """The voxels of all the windows over a scan, or with no `stride` of one pass over it.
+
+    A very small window costs as much as one of the least patch.
+    """
     settings = plan.settings
     shape = record.image.shape
     if settings["spacing"] != "native":
         stored = settings["assumed_spacing"] if record.image.spacing is None else record.image.spacing
         shape = (shape * stored / settings["spacing"]).round()
     inside = np.array(settings["slice_size"] or shape[plan.axes])
+    slices = np.delete(shape, plan.axes).prod()
+    if stride is None:
+        return float(max(inside.prod() * slices, PATCH_VOXELS[0]))
     windows = np.prod(np.ceil((inside - settings["patch_size"]).clip(0) / stride) + 1)
-    return float(windows * max(math.prod(settings["patch_size"]), PATCH_VOXELS[0]) * np.delete(shape, plan.axes).prod())
+    return float(windows * max(math.prod(settings["patch_size"]), PATCH_VOXELS[0]) * slices)
+
+
+def quick_stride(plan: Plan) -> list[int] | None:
+    """The stride where time counts for more than the last of the accuracy. None if a scan takes one pass."""
+    return None if plan.settings["whole_scans"] else sparse_stride(plan.settings["patch_size"])
+
+
+def training_work(plan: Plan, steps: float) -> float:
+    """In the units of `scan_work`."""
+    crop = max(math.prod(plan.settings["patch_size"]), PATCH_VOXELS[0])
+    return float(steps * STEP_PASSES * plan.settings["batch_size"] * crop)
 
 
 def _takes_any_size(plan: Plan) -> bool:
@@ -40,13 +57,13 @@ def _takes_any_size(plan: Plan) -> bool:
 def plan_sliding_windows(plan: Plan, survey: Survey, steps: float) -> None:
     patch = plan.settings["patch_size"]
     strides = [[max(1, n // parts) for n in patch] for parts in (8, 6, 5, 4, 3, 2)]
-    costs = (np.median([_window_voxels(plan, record, stride) for record in survey.training]) for stride in strides)
+    costs = (np.median([scan_work(plan, record, stride) for record in survey.training]) for stride in strides)
     stride = next((stride for stride, cost in zip(strides, costs, strict=True) if cost <= WINDOW_VOXELS), strides[-1])
     reason = "in one pass, if the network takes any size and no window_stride is given"
     plan.choose("whole_scans", _takes_any_size(plan) and plan.settings["window_stride"] is None, reason)
     plan.choose("window_stride", stride, "in prediction: as dense as is quick, from half a patch to an eighth")
-    sparse = sparse_stride(patch)
-    if check := sum(_window_voxels(plan, r, sparse) for r in survey.records["validation"] if r.case.label):
-        training = steps * STEP_PASSES * plan.settings["batch_size"] * max(math.prod(patch), PATCH_VOXELS[0])
+    if check := sum(scan_work(plan, r, quick_stride(plan)) for r in survey.records["validation"] if r.case.label):
         reason = f"to choose the model, in about {VALIDATION_SHARE:.0%} of the budget"
-        plan.choose("validations", int(np.clip(VALIDATION_SHARE * training / check - 1, 2, 10)), reason)
+        plan.choose(
+            "validations", int(np.clip(VALIDATION_SHARE * training_work(plan, steps) / check - 1, 2, 10)), reason
+        )

@@ -1,5 +1,6 @@
 """dcpseg as an algorithm of Auto3DSeg."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,19 @@ from ..cohort.subjects import subject_key, with_subjects
 from ..cohort.values import label_values
 from ..config.layering import read_yaml
 from ..files import write_json
+from ..inference.segment import Segmenter
 from ..inference.transforms import check_fits_a_byte
 from ..jobs.predict import load_segmenter
 from ..labels.scheme import LabelScheme
 from ..model.run import RunFolder
+
+KEPT_MODELS = 16  # more than a study has folds
+
+
+@lru_cache(KEPT_MODELS)
+def _loaded(run: Path, version: str) -> Segmenter:
+    """The ensemble asks for one scan at a time. Auto3DSeg pickles an algorithm, so that cannot hold its model."""
+    return load_segmenter({"bundle_root": run})
 
 
 class DCPAlgo(BundleAlgo):
@@ -71,7 +81,7 @@ class DCPAlgo(BundleAlgo):
 
     def predict(self, predict_files: list[Any], predict_params: dict[str, Any] | None = None) -> list[MetaTensor]:
         """Probabilities on each scan's grid. A class's channel is its label value, as the ensemble expects."""
-        segmenter = load_segmenter({"bundle_root": self.run.path})
+        segmenter = _loaded(self.run.path, self.run.model_name())
         values = segmenter.labels.values
         labels = read_yaml(Path(self.data_stats_files))["stats_summary"]["label_stats"]["labels"]
         predictions = []

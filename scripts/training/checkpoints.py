@@ -78,6 +78,8 @@ def _restore(trainer: MethodTrainer, path: Path) -> None:
     """A part that the file lacks starts afresh, as all those of self-training do after a shared first stage."""
     content = load(path)
     check_format(content.pop("format", None), path)
+    if not content.get("loss_scaler"):  # it has a state only in float16
+        content.pop("loss_scaler", None)
     for name, part in trainer.shared_state().items():
         if name in content:
             part.load_state_dict(content[name])

@@ -2,15 +2,15 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import distributed, nn
 
-from ..errors import InputError
+from ..errors import InputError, noting
 from ..hardware import Hardware
 
 T = TypeVar("T")
@@ -34,6 +34,21 @@ def gather(value: T) -> list[T]:
 
 def wait() -> None:
     gather(None)
+
+
+def once(work: Callable[[], T]) -> T:
+    """The result of `work`, which only the first process does. If it finds bad input, every process says so."""
+    if size() == 1:
+        return work()
+    result = None
+    problems: list[str] = []
+    if rank() == 0:
+        with noting(problems):
+            result = work()
+    result, problems = gather((result, problems))[0]
+    if problems:
+        raise InputError(*problems)
+    return cast(T, result)
 
 
 def first_says(value: float) -> float:

@@ -73,9 +73,7 @@ class MethodTrainer(SupervisedTrainer):
             decollate=False,  # MONAI's way reads the loss on the host, and so waits for the device
         )
         self.logger.addFilter(_is_no_error)
-        for part in (method.shared_state() | method.process_state()).values():
-            if isinstance(part, nn.Module):
-                part.to(hardware.device)
+        move_state(method, hardware.device)
         self._replicas = {
             student: DistributedDataParallel(student) if ranks.size() > 1 else student for student in method.students
         }
@@ -144,6 +142,12 @@ class MethodTrainer(SupervisedTrainer):
     def shared_state(self) -> dict[str, Stateful]:
         """All the state that is the same in every process."""
         return self.pretraining_state() | {"optimizer": self.optimizer} | self.method.shared_state()
+
+
+def move_state(method: Method, device: torch.device) -> None:
+    for part in (method.shared_state() | method.process_state()).values():
+        if isinstance(part, nn.Module):
+            part.to(device)
 
 
 def _by_sample(outcome: Outcome) -> list[dict[str, Tensor]]:

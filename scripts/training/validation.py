@@ -1,7 +1,6 @@
 """Choosing the model on the validation list."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -72,13 +71,12 @@ class Validator:
 
     @torch.no_grad()
     def _score(self, trainer: MethodTrainer) -> float:
-        network = deepcopy(trainer.network).eval()
         hardware = trainer.hardware
+        network = hardware.frozen(trainer.network)
         scores = []
         for index in range(ranks.rank(), len(self.dataset), ranks.size()):
-            image, truth = self.dataset[index]
+            images, truth = self.dataset.whole_scan(index, hardware.device)
             assert truth is not None
-            images = torch.tensor(image[None], dtype=torch.float32, device=hardware.device)
             probabilities = self.inferer(images, lambda windows: hardware.forward(network, windows))
             label = self.piece_rule(*self.labels.label_map(probabilities))
             drawn = self.labels.drawn(truth)
