@@ -299,3 +299,28 @@ def test_the_contact_sheet_has_the_patients_right_on_the_left_and_a_legend(tmp_p
         "P": (0.5, 0),
     }
     assert [text.get_text() for text in figure.legends[0].get_texts()] == ["1: $liver$"]
+
+
+def test_a_rescaled_copy_of_a_training_scan_cannot_be_held_out(data):
+    image = scan(0)[0]
+    save(data / "test" / "images" / "normalised.nii", (image - image.mean()) / image.std())
+    (problem,) = audit(data).problems
+    assert "normalised.nii is in test, but the same scan is in training" in problem
+
+
+def test_splits_in_json_are_never_passed_over_in_silence(data):
+    (data / "Test_IDs.json").write_text('["case1"]')
+    assert [case.name for case in audit(data).cohort.test] == ["case1"]
+    (data / "Test_IDs.json").write_text('{"test": [{"image": "images/case1.nii.gz"}]}')
+    (problem,) = audit(data).problems
+    assert "Test_IDs.json lists scans to hold out" in problem and not audit(data).cohort.problems
+
+
+def test_a_background_that_is_not_0_is_found(data):
+    save(data / "labels" / "case1.nii.gz", np.uint8([1, 0, 2])[scan(1)[1]])
+    (problem,) = audit(data).problems
+    assert "case1.nii.gz: class 1 fills" in problem
+    for seed in range(3):
+        save(data / "labels" / f"case{seed}.nii.gz", scan(seed)[1] + 1)
+    assert "the value 1 may be their background" in audit(data).problems[0]
+    assert not audit(data, classes={"bright": 2, "dark": 3}).problems

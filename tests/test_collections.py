@@ -153,7 +153,7 @@ def test_a_case_list_as_spreadsheets_save_it(tmp_path, delimiter):
         "validation": [],
         "test": [("case2", "P2", 1)],
     }
-    assert "lists scans to hold out" in find_cohort(tmp_path).problems[0]
+    assert "lists scans to hold out" in find_cohort(tmp_path).unheeded[0]
 
 
 @pytest.mark.parametrize(

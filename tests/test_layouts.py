@@ -124,13 +124,20 @@ def test_labeled_keeps_the_first_labels_and_hides_the_rest(tmp_path):
     assert "has 3 training labels" in find_cohort(tmp_path, labeled=4).problems[0]
 
 
-@pytest.mark.parametrize("labels", [{"0": "background", "1": "liver"}, {"background": 0, "liver": 1, "all": [1, 2]}])
-def test_class_names_come_from_dataset_json(tmp_path, labels):
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        ({"0": "background", "1": "liver"}, {0: "background", 1: "liver"}),
+        ({"background": 0, "liver": [1]}, {0: "background", 1: "liver"}),
+        ({"background": 0, "liver": 1, "all": [1, 2]}, {1: "liver", 2: "all"}),
+    ],
+)
+def test_class_names_come_from_dataset_json(tmp_path, labels, names):
     touch(tmp_path, "imagesTr/a.nii", "labelsTr/a.nii", "imagesTr/b.nii", "labelsTr/b.nii")
     training = [{"image": f"./imagesTr/{name}.nii", "label": f"./labelsTr/{name}.nii"} for name in "ba"]
     (tmp_path / "dataset.json").write_text(json.dumps({"labels": labels, "training": training}))
     cohort = find_cohort(tmp_path, labeled=1)
-    assert cohort.class_names == {0: "background", 1: "liver"}
+    assert cohort.class_names == names
     assert cohort.labeled[0].name == "b"
 
 

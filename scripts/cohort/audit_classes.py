@@ -17,6 +17,7 @@ STRAY_LIMIT = 100  # voxels: more than this was drawn on purpose
 FAR = 10  # voxels from the rest of its structure, beyond which a speck is no frayed edge
 OTHER_SIZE = 10  # times the usual volume, or a part of it, for a class that is otherwise of steady size
 STEADY = 1.5  # the most that the middle half of such a class's volumes differ by
+FILLS = 0.5  # of a scan: as a rule, only the background is larger
 SAME_PLACE = 0.1  # of the scan's size
 SAME_SIZE = 2  # times the volume
 NO_LABELS = "no training scan has a label. Put labels in labels/, named as their images in images/."
@@ -52,6 +53,7 @@ def class_problems(survey: Survey, options: DataOptions) -> Iterator[str]:
         yield f"the labels have {len(trained)} values between them, past the limit of {MAX_CLASSES} classes."
     elif not options.merge_classes:
         yield from _undeclared_values(survey, options)
+        yield from _background_of_another_value(survey, options)
         yield from _one_structure_twice(survey, options)
 
 
@@ -62,6 +64,23 @@ def _undeclared_values(survey: Survey, options: DataOptions) -> Iterator[str]:
             yield (
                 f"{record.case.label[0]}: holds the value {_listed(unknown)}, but the declared labels are {declared}. "
                 "Correct the label, or name the values to use in --classes."
+            )
+
+
+def _share(record: Record, structure: Structure) -> float:
+    return float(structure.voxels / record.image.shape.prod())
+
+
+def _background_of_another_value(survey: Survey, options: DataOptions) -> Iterator[str]:
+    """Whole labels with no 0, which a value without a name fills instead."""
+    labels = [(record, record.label) for record in survey.records["labeled"] if record.label and record.is_whole]
+    if labels and all(sum(label.combinations.values()) == record.image.shape.prod() for record, label in labels):
+        record, label = labels[0]
+        value = max(label.structures, key=lambda value: label.structures[value].voxels)
+        if not options.classes and value not in _meant(survey, options):
+            yield (
+                f"{record.case.label[0]} and the other labels hold no 0, so the value {value} may be their "
+                "background. Name the values that are classes in --classes."
             )
 
 
@@ -138,8 +157,12 @@ def _odd_structures(structures: list[tuple[Record, Structure]], value: int, name
     volumes = np.array([structure.voxels * np.prod(record.image.steps) for record, structure in structures])
     small, usual, large = np.percentile(volumes, (25, 50, 75), method="nearest")
     mostly_whole = np.mean([structure.whole for _, structure in structures]) > 0.5
+    usual_share = np.percentile(list(itertools.starmap(_share, structures)), 50, method="lower")
     for (record, structure), volume in zip(structures, volumes, strict=True):
-        if large <= STEADY * small and not 1 / OTHER_SIZE < volume / usual < OTHER_SIZE:
+        if _share(record, structure) > max(FILLS, OTHER_SIZE * usual_share):
+            text = f"{name} fills {_share(record, structure):.0%} of the scan, but {usual_share:.1%} in other labels"
+            yield Finding(record.case, text, value, "If it has changed places with the background, invert it.")
+        elif large <= STEADY * small and not 1 / OTHER_SIZE < volume / usual < OTHER_SIZE:
             yield Finding(record.case, f"{name} has {volume / usual:.2g} times its usual volume", value)
         if mostly_whole and structure.speck_distance > FAR:
             text = f"{name} has stray voxels, {structure.speck_distance} voxels from the rest of it"

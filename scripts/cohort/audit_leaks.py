@@ -1,12 +1,16 @@
 """Scans and people that would be on both sides of a split."""
 
 import itertools
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 
+import numpy as np
+
+from .cases import Case
 from .memory import sealed
-from .records import Survey
+from .records import Record, Survey
 
 _HELD_OUT = ("validation", "test")
+SAME_LOOK = 1e-3  # between thumbnails of unit length. Rounding stays under it, and even a second scan is far beyond.
 
 
 def leaks(survey: Survey) -> Iterator[str]:
@@ -15,7 +19,7 @@ def leaks(survey: Survey) -> Iterator[str]:
         seen = {identity: record.case for record in sides[earlier] for identity in record.identities}
         for record in sides[use]:
             case = record.case
-            if twin := seen.get(record.image_digest):
+            if twin := seen.get(record.image_digest) or _rescaled_twin(record, sides[earlier]):
                 yield (
                     f"{case.image[0]} is in {use}, but the same scan is in {earlier} as {twin.image[0]}, "
                     "so its score would mean nothing. Remove one of the two."
@@ -26,6 +30,15 @@ def leaks(survey: Survey) -> Iterator[str]:
                     f"{other.image[0]}, so its score would be too high. Keep a subject's scans on one side. "
                     "If they are two people, give each a `subject` in a datalist."
                 )
+
+
+def _rescaled_twin(record: Record, others: Sequence[Record]) -> Case | None:
+    """The same scan with its intensities on another scale, as after normalising."""
+    look = record.image.thumbnail
+    for other in others if look.any() else ():
+        if np.linalg.norm(other.image.thumbnail - look) < SAME_LOOK and (other.image.shape == record.image.shape).all():
+            return other.case
+    return None
 
 
 def trained_identities(survey: Survey) -> set[str]:

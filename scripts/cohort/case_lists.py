@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import InputError
+from ..files import read_json
 from ..io import formats
 from .cases import Case, Cohort
 from .naming import fold, words
@@ -30,15 +32,24 @@ _TEXT, _TABLE = (".txt", ".list", ".lst"), (".csv", ".tsv")
 def _kind(file: Path) -> str:
     """Which list a file is by its name, such as "test" for Test_cases.TXT; or an empty string."""
     name = re.sub(r" ?(?:list|set|cases|ids|files|split)$", "", words(file.stem))
-    known = file.suffix.lower() in _TEXT + _TABLE
-    return next((kind for kind, pattern in _KINDS.items() if known and re.fullmatch(pattern, name)), "")
+    kind = next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, name)), "")
+    return kind if kind and (file.suffix.lower() in _TEXT + _TABLE or _names_in_json(file)) else ""
+
+
+def _names_in_json(file: Path) -> list[str]:
+    """Empty unless the file is a JSON list of names or numbers."""
+    with suppress(OSError, ValueError):
+        content = read_json(file) if file.suffix.lower() == ".json" else None
+        if isinstance(content, list) and all(isinstance(entry, str | int) for entry in content):
+            return list(map(str, content))
+    return []
 
 
 def find_lists(folder: Path) -> dict[Path, str]:
     """The kind of each list. A train.csv often holds measurements and no split, so a table can only hold cases out."""
     files = sorted(folder.iterdir()) if folder.is_dir() else []
     lists = {file: kind for file in files if (kind := _kind(file)) and file.is_file()}
-    lists = {file: kind for file, kind in lists.items() if file.suffix.lower() in _TEXT or kind in ("val", "test")}
+    lists = {file: kind for file, kind in lists.items() if file.suffix.lower() not in _TABLE or kind in ("val", "test")}
     return {file: kind for file, kind in lists.items() if kind != "train" or "train_lab" not in lists.values()}
 
 
@@ -60,7 +71,9 @@ class _Index:
     def lines(self, file: Path) -> list[str]:
         """Of a table: its first column, without any heading."""
         try:
-            lines = file.read_text("utf-8-sig").replace("\\", "/").splitlines()
+            lines = [
+                line.replace("\\", "/") for line in _names_in_json(file) or file.read_text("utf-8-sig").splitlines()
+            ]
         except UnicodeError as error:
             raise InputError(f"{file}: is not UTF-8 text. Save it again as UTF-8.") from error
         if file.suffix.lower() in _TABLE:

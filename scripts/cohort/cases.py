@@ -249,6 +249,7 @@ class Cohort:
         reading: how the files were read, where that is not the default, for a datalist to repeat it.
         series: those of its DICOM studies or BIDS sessions, used or not.
         passed_over: the files and folders that belong to no case, each with the reason.
+        unheeded: a problem for each list that would hold scans out, but is not read. It stops only a training.
     """
 
     labeled: list[Case] = field(default_factory=list)
@@ -264,6 +265,7 @@ class Cohort:
     reading: dict[str, Any] = field(default_factory=dict)
     series: list[Offer] = field(default_factory=list)
     passed_over: dict[Path, str] = field(default_factory=dict)
+    unheeded: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -3,6 +3,8 @@
 import difflib
 import os
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +79,21 @@ def listed_cases(content: dict[str, Any], path: Path) -> dict[str, list[Case]]:
         for key, entries in listed.items():
             sections[_SECTIONS[key.lower()]] += [datalist_case(entry, path, least_masks=1) for entry in entries]
     return sections
+
+
+def datalist_passed_over(files: Sequence[Path], training: Sequence[Case], root: Path) -> Iterator[str]:
+    """A problem if the one datalist in the folder `root` holds scans out that are about to be trained on.
+
+    Several datalists are so many experiments, of which the whole folder is one more.
+    """
+    found = {}
+    for file in (file for file in files if file.parent == root and file.suffix.lower() == ".json"):
+        with suppress(InputError):
+            found[file] = read_datalist(file, Cohort())
+    trained = {case.image[0].resolve() for case in training} if len(found) == 1 else set()
+    for file, sections in found.items():
+        if any(case.image[0].resolve() in trained for case in sections["validation"] + sections["test"]):
+            yield f"{file} lists scans to hold out, but they would be trained on. Give that file as the data."
 
 
 def read_description(folder: Path, cohort: Cohort) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from .bids import is_bids, settle_bids, tabled_names
 from .case_lists import find_lists, lists_elsewhere, split_by_lists
 from .cases import Case, Cohort
 from .channels import group_channels, numbered_suffixes, other_contrasts, second_masks, suffixes_of, unclear_contrasts
-from .datalists import DESCRIPTION, listed_cases, read_description
+from .datalists import DESCRIPTION, datalist_passed_over, listed_cases, read_description
 from .descriptions import described_names
 from .listing import DAMAGED, MODEL_OUTPUT, NO_SCAN, Listing
 from .mask_files import gather_masks
@@ -55,8 +55,9 @@ def read_folder(options: DataOptions, cohort: Cohort) -> dict[str, list[Case]]:
     if lists:
         return split_by_lists(sections, lists, root, cohort)
     sections = _as_described(sections, description, root / DESCRIPTION)
-    cohort.problems += lists_elsewhere(list(cohort.passed_over), sections["training"], root)
-    cohort.problems += sheets_passed_over(list(cohort.passed_over), root)
+    unread = list(cohort.passed_over)
+    cohort.unheeded += [*lists_elsewhere(unread, sections["training"], root), *sheets_passed_over(unread, root)]
+    cohort.unheeded += datalist_passed_over(unread, sections["training"], root)
     return sections
 
 

@@ -87,7 +87,7 @@ def _as_problem(finding: Finding) -> str:
 
 def _read_cases(options: DataOptions, on_read: OnRead | None) -> Survey:
     cohort = read_cohort(options)
-    survey = Survey(cohort, {use: [] for use in cohort.groups()}, [*cohort.problems], [*cohort.notes])
+    survey = Survey(cohort, {use: [] for use in cohort.groups()}, [*cohort.problems, *cohort.unheeded], [*cohort.notes])
     jobs = [(use, case) for use, cases in cohort.groups().items() for case in cases]
     labels = [case.label[0] for _, case in jobs if case.label]
     written = Written.around(labels, options.init / DRAFTS if options.init else None)
