@@ -21,8 +21,8 @@ EVERY_LABEL = {"hippocampus": "labeled_159.json"}  # beside a set's datalist. Fo
 
 def suite_cohort(data: Path, name: str) -> tuple[Cohort, list[Case]]:
     """A set's usual cohort, and all its training scans with their whole labels, the usually labelled ones first."""
-    source, split = SETS[name]
-    source = (data / source).absolute()
+    place, split = SETS[name]
+    source = (data / place).absolute()
     cohort = find_cohort(source, split.get("labeled"))
     others = cohort.hidden or find_cohort(source.with_name(EVERY_LABEL.get(name, "all.json"))).labeled
     unlabelled = {case.image for case in cohort.unlabeled}
