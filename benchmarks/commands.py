@@ -16,7 +16,7 @@ from dcpseg.scripts.config.layering import read_yaml, training_config
 from dcpseg.scripts.files import read_json, write_json
 from dcpseg.scripts.networks import VNet
 
-from .measure import DCPSEG, REPOSITORY, isolated, run, write_cohort
+from .measure import DCPSEG, REPOSITORY, against_target, isolated, run, write_cohort
 
 
 def _test_cases(data: str, scratch: str) -> tuple[list[Case], Path]:
@@ -51,10 +51,11 @@ def predict(model: str, data: str) -> None:
         print(f"plain: {plain:.0f} s for {windows} windows in {len(cases)} scans")
         for name, flags in (("default", []), ("dense", ["--window_stride", ",".join(map(str, dense))])):
             out = Path(scratch, name)
-            seconds, _ = run(DCPSEG, "predict", model, datalist, "--out", out, *flags)
+            seconds = run(DCPSEG, "predict", model, datalist, "--out", out, *flags).seconds
             run(DCPSEG, "evaluate", out, datalist, "--out", out)
             dice = read_json(out / "summary.json")["mean"]["dice"]
-            print(f"{name} stride: {seconds:.1f} s, {plain / seconds:.1f}x, Dice {100 * dice:.2f}")
+            print(f"{name} windows: {seconds:.1f} s, Dice {100 * dice:.2f}")
+            print(against_target("  speed", plain / seconds, at_least=20 if name == "default" else None))
 
 
 def evaluate(predictions: str, data: str) -> None:
@@ -63,7 +64,7 @@ def evaluate(predictions: str, data: str) -> None:
 
     with TemporaryDirectory() as scratch:
         cases, datalist = _test_cases(data, scratch)
-        seconds, _ = run(DCPSEG, "evaluate", predictions, datalist, "--out", scratch, "--units", "voxels")
+        seconds = run(DCPSEG, "evaluate", predictions, datalist, "--out", scratch, "--units", "voxels").seconds
         ours = list(read_json(Path(scratch, "summary.json"))["mean"].values())
     plain, scores = 0.0, []
     for case in cases:
@@ -74,12 +75,13 @@ def evaluate(predictions: str, data: str) -> None:
             scores.append([f(guess == value, truth == value) for f in (binary.dc, binary.jc, binary.hd95, binary.asd)])
         plain += time.perf_counter() - start
     difference = np.abs(np.mean(scores, 0) - ours).max()
-    print(f"MedPy {plain:.1f} s, dcpseg {seconds:.1f} s: {plain / seconds:.1f}x; the means differ by {difference:.1e}")
+    print(f"MedPy {plain:.1f} s, dcpseg {seconds:.1f} s; the means differ by {difference:.1e}")
+    print(against_target("speed", plain / seconds, at_least=4))
 
 
 def startup() -> None:
     """`dcpseg --help`."""
-    print(f"{statistics.median(run(DCPSEG, '--help')[0] for _ in range(5)):.2f} s")
+    print(f"{statistics.median(run(DCPSEG, '--help').seconds for _ in range(5)):.2f} s")
 
 
 def commands(scans: int = 10, shape: tuple[int, int, int] = (64, 64, 48)) -> None:
@@ -114,5 +116,4 @@ def commands(scans: int = 10, shape: tuple[int, int, int] = (64, 64, 48)) -> Non
                 "export": [DCPSEG, "export", model, "--out", out / "bundle"],
             }
             for name, command in jobs.items():
-                seconds, peak = run(*command)
-                print(f"{count} scans, {name}: {seconds:.1f} s, {peak:.2f} GB", flush=True)
+                print(f"{count} scans, {name}: {run(*command)}", flush=True)

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,16 +20,46 @@ DCPSEG = Path(sys.executable).with_name("dcpseg")
 REPOSITORY = Path(__file__).resolve().parents[1]
 
 
-def run(*command: object) -> tuple[float, float]:
-    """Seconds and peak gigabytes of a command."""
+class CommandFailed(Exception):
+    """It holds all that the command printed."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a command took: seconds on the clock, seconds of the processor's, and its peak memory."""
+
+    seconds: float
+    processor: float
+    gigabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.processor:.1f} s of processor time, {self.gigabytes:.2f} GB"
+
+
+def run(*command: object, **environment: str) -> Usage:
     start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    assert process.stderr is not None
-    errors = process.stderr.read()
+    process = subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=os.environ | environment
+    )
+    assert process.stdout is not None
+    output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(errors.decode())
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+        raise CommandFailed(output.decode())
+    return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
+
+
+def on_one_thread(*command: object) -> Usage:
+    return run(*command, OMP_NUM_THREADS="1")
+
+
+def against_target(name: str, value: float, at_least: float | None = None, at_most: float | None = None) -> str:
+    """A figure, with whether it meets the target that it has."""
+    if at_least is not None:
+        return f"{name}: {value:.2f} ({'meets' if value >= at_least else 'misses'} the target of {at_least:g} or more)"
+    if at_most is not None:
+        return f"{name}: {value:.2f} ({'meets' if value <= at_most else 'misses'} the target of {at_most:g} or less)"
+    return f"{name}: {value:.2f}"
 
 
 def isolated(function: Callable[..., T], *arguments: Any) -> T:

@@ -12,8 +12,8 @@ def many_scans(shape: tuple[int, int, int] = (64, 64, 64), iterations: int = 200
         with TemporaryDirectory() as scratch:
             data = isolated(write_cohort, Path(scratch, "data"), 4, 4 + count, shape)
             settings = [f"--iterations={iterations}", "--patch_size=24,24,24"]
-            seconds, peak = run(DCPSEG, "train", data, "--out", Path(scratch, "run"), *settings)
-            print(f"{count} unlabelled scans: {peak:.2f} GB, {seconds:.0f} s", flush=True)
+            usage = run(DCPSEG, "train", data, "--out", Path(scratch, "run"), *settings)
+            print(f"{count} unlabelled scans: {usage}", flush=True)
 
 
 def large_scan(spacing: float = 1) -> None:
@@ -29,5 +29,5 @@ def large_scan(spacing: float = 1) -> None:
         ]
         run(DCPSEG, "train", write_cohort(Path(scratch, "small"), 2, 2, (96, 96, 96), 10), "--out", model, *settings)
         large = isolated(write_cohort, Path(scratch, "large"), 0, 1, (512, 512, 600))
-        seconds, peak = run(DCPSEG, "predict", model, large, "--out", out)
-        print(f"{peak:.2f} GB, {seconds:.0f} s")
+        usage = run(DCPSEG, "predict", model, large, "--out", out)
+        print(usage)

@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,7 +20,10 @@ from dcpseg.scripts.jobs.assembly import plan_training, training_components
 from dcpseg.scripts.jobs.reading import survey_cases
 from dcpseg.scripts.method.whole_scans import LabelWholeScans
 
-from .measure import isolated, write_cohort
+from .measure import against_target, isolated, write_cohort
+
+FLOAT32_SPEED = 2  # the target, over the plain step
+BFLOAT16_SPEEDS = {"la": 4, "pancreas": 3, "brats": 3, "acdc": 3}
 
 
 class Plain(Hardware):
@@ -47,8 +51,20 @@ def _streams(trainer: Any) -> list[tuple[Any, str]]:
     return [(trainer.method, "labeled"), (source, "stream" if isinstance(source, LabelWholeScans) else "unlabeled")]
 
 
-def _time_steps(settings: dict[str, Any], plain: bool, warm_up: int) -> tuple[float, float, str]:
-    """The median seconds of a self-training step, the peak gigabytes, and the hardware."""
+@dataclass(frozen=True)
+class StepCost:
+    """The median seconds of a self-training step, and the peak memory."""
+
+    seconds: float
+    gigabytes: float
+    hardware: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3f} s a step, {self.gigabytes:.2f} GB ({self.hardware})"
+
+
+def _time_steps(settings: dict[str, Any], plain: bool, warm_up: int) -> StepCost:
+    """On one thread of a CPU it counts processor time, which other work on the machine hardly changes."""
     trainer, ends = _trainer(settings | ({"optimizer::fused": False} if plain else {}), plain), []
     on_gpu = trainer.hardware.device.type == "cuda"
     if plain:  # the baseline is spared data loading, which favours it
@@ -59,10 +75,10 @@ def _time_steps(settings: dict[str, Any], plain: bool, warm_up: int) -> tuple[fl
     def note() -> None:
         if on_gpu:
             torch.cuda.synchronize()
-        ends.append(time.perf_counter())
+        ends.append(time.perf_counter() if on_gpu or torch.get_num_threads() > 1 else time.process_time())
 
     trainer.add_event_handler(Events.ITERATION_COMPLETED, note)
-    with nullcontext() if plain else keep_freed_memory():
+    with nullcontext() if plain else trainer.hardware.keeping_freed_memory():
         trainer.run()
     seconds = statistics.median(
         after - before for before, after in zip(ends[warm_up - 1 :], ends[warm_up:-1], strict=False)
@@ -70,22 +86,30 @@ def _time_steps(settings: dict[str, Any], plain: bool, warm_up: int) -> tuple[fl
     peak = (
         torch.cuda.max_memory_allocated() / 1e9 if on_gpu else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     )
-    return seconds, peak, str(trainer.hardware)
+    return StepCost(seconds, peak, str(trainer.hardware))
 
 
-def step(preset: str = "la", precision: str = "auto", device: str = "auto", repeat: int = 3) -> None:
-    """A preset's self-training step with data loading, against its plain form without."""
+def compare_steps(preset: str, repeat: int, shape: Any = (190, 143, 100), **given: Any) -> tuple[StepCost, StepCost]:
+    """The plain step's cost, and dcpseg's."""
     with TemporaryDirectory() as scratch:
-        data = write_cohort(Path(scratch, "data"), 4, 8, (190, 143, 100))
-        settings = {"dataset_dir": data, "output_dir": Path(scratch, "run"), "preset": preset, "device": device}
+        data = write_cohort(Path(scratch, "data"), 4, 8, shape)
+        settings = given | {"dataset_dir": data, "preset": preset}
         settings |= {"pretrain_iterations": 0, "crop_to_label": None, "checkpoint_seconds": 1e9}
-        results = []
-        for plain, warm_up in ((True, 1), (False, 3)):
-            own = {"iterations": warm_up + repeat + 1, "precision": precision, "output_dir": Path(scratch, str(plain))}
-            results.append(isolated(_time_steps, settings | own, plain, warm_up))
-    for name, (seconds, peak, hardware) in zip(("plain", "dcpseg"), results, strict=True):
-        print(f"{preset}, {name}: {seconds:.3f} s a step, {peak:.2f} GB ({hardware})")
-    print(f"{results[0][0] / results[1][0]:.2f}x the speed, at {results[1][1] / results[0][1]:.2f} of the memory")
+
+        def cost(plain: bool, warm_up: int) -> StepCost:
+            own = {"iterations": warm_up + repeat + 1, "output_dir": Path(scratch, str(plain))}
+            return isolated(_time_steps, settings | own, plain, warm_up)
+
+        return cost(plain=True, warm_up=1), cost(plain=False, warm_up=3)
+
+
+def step(preset: str = "la", repeat: int = 3, **settings: Any) -> None:
+    """A preset's self-training step with data loading, against its plain form without."""
+    plain, ours = compare_steps(preset, repeat, **settings)
+    target = FLOAT32_SPEED if "float32" in ours.hardware else BFLOAT16_SPEEDS[preset]
+    print(f"plain: {plain}\ndcpseg: {ours}")
+    print(against_target("speed", plain.seconds / ours.seconds, at_least=target))
+    print(against_target("memory", ours.gigabytes / plain.gigabytes))
 
 
 def overhead(data: str, minutes: float = 1, **settings: Any) -> None:
@@ -109,7 +133,5 @@ def overhead(data: str, minutes: float = 1, **settings: Any) -> None:
         start = time.perf_counter()
         trainer.run()
         total = time.perf_counter() - start
-    print(
-        f"cropping and warping: {spent['data'] / total:.1%}; "
-        f"validation, logging and checkpoints: {1 - spent['steps'] / total:.1%}"
-    )
+    print(against_target("share of cropping and warping", spent["data"] / total, at_most=0.1))
+    print(against_target("share of validation, logging and checkpoints", 1 - spent["steps"] / total, at_most=0.1))

@@ -18,7 +18,12 @@ pretrain_mixer::both_ways: false
 teachers::train_mode: true
 perturb::strength: 0
 warp::probability: 0
-pseudo_warp: {_target_: scripts.pipeline.augment.Warp, patch_size: "@patch_size", spacing: native, probability: 0}
+pseudo_warp:
+  _target_: scripts.pipeline.augment.Warp
+  patch_size: "@patch_size"
+  spacing: native
+  probability: 0
+  device: $@hardware.device
 width: 16
 max_width: 256
 network_def::dropout: 0.5

@@ -33,7 +33,7 @@ JOB = Section(
             "device",
             str,
             "auto",
-            "`auto` takes a CUDA GPU if there is one, else the CPU.",
+            "`auto` takes a CUDA GPU, else Apple's if it has the 3D operations, else the CPU.",
             jobs=TRAIN + PREDICT,
             housekeeping=True,
         ),

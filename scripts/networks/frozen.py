@@ -63,7 +63,7 @@ def _suits_onednn(layer: Any) -> bool:
 def _convolve(layer: Any, activation: str, x: Tensor, output_size: list[int] | None = None) -> Tensor:
     """Through the operators that `torch.compile` uses, which need no compiler."""
     inputs = x, layer.weight, layer.bias, layer.padding
-    rest = layer.stride, layer.dilation, layer.groups, activation, [], ""
+    rest: Any = layer.stride, layer.dilation, layer.groups, activation, [], ""
     if not layer.transposed:
         return torch.ops.mkldnn._convolution_pointwise(*inputs, *rest)
     extra = layer._output_padding(x, output_size, layer.stride, layer.padding, layer.kernel_size, 3, layer.dilation)

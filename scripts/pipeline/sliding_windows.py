@@ -79,7 +79,7 @@ class SlidingWindows(SlidingWindowInferer):
 
     def _stitch_where_suspected(self, volume: Tensor, probabilities: Callable[[Tensor], Tensor]) -> Any:
         """A first pass has the fewest windows. Of the dense ones, only those that hold a suspected voxel are run."""
-        first = sliding_window_inference(volume, self.roi_size, self.sw_batch_size, probabilities, 0, self.mode)
+        first: Any = sliding_window_inference(volume, self.roi_size, self.sw_batch_size, probabilities, 0, self.mode)
         suspected = _suspected(first).cpu()
 
         def where_suspected(windows: Tensor, places: Sequence[Sequence[slice]]) -> Tensor:
