@@ -20,6 +20,7 @@ iterations: $@plan.iterations
 pretrain_share: $@plan.pretrain_share
 pretrain_iterations: $@plan.pretrain_iterations
 classes: $@plan.classes
+regions: $@plan.regions
 one_piece: $@plan.one_piece
 sure_pieces: $@plan.sure_pieces
 channels: $@plan.channels
@@ -83,7 +84,11 @@ log_interval: 20
 log_pseudo_dice: false
 
 hardware: {_target_: scripts.hardware.find_hardware, device: "@device", precision: "@precision"}
-label_scheme: {_target_: scripts.labels.scheme.LabelScheme, classes: "@classes", merged: "@merge_classes"}
+label_scheme:
+  _target_: scripts.labels.scheme.LabelScheme
+  classes: "@classes"
+  merged: "@merge_classes"
+  regions: "@regions"
 
 network_def:
   _target_: scripts.networks.VNet

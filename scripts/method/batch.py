@@ -51,7 +51,9 @@ def labeled_batch(draw: Draw) -> Batch:
     source = batch.source * drawn
     if draw.crops.undrawn_classes is not None:
         for sample in draw.crops.undrawn_classes.any(1).nonzero().flatten().tolist():
-            source[sample].masked_fill_(batch.label[sample] == BACKGROUND, UNFINISHED + sample)
+            # A region that is not drawn may lie within one that is.
+            is_open = drawn[sample] if draw.crops.labels.regions else batch.label[sample] == BACKGROUND
+            source[sample].masked_fill_(is_open, UNFINISHED + sample)
     return Batch(batch.image, batch.label * drawn, source)
 
 

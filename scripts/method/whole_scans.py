@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..labels.expected_dice import expected_dice, expected_voxels
 from ..labels.pieces import PieceRule, box_around
 from ..labels.scheme import BACKGROUND
 from ..pipeline.bank import Bank, Entry
@@ -26,7 +27,6 @@ FIRST_SCANS = 4  # labelled before the first step, so that it has some to choose
 CONTEXT = 0.2  # of a patch: how far around the first teacher's foreground the second teacher looks
 ORGAN_VOLUMES = 0.4, 3.75  # times the labels' median: the least and most that is plausible
 OTHER_VOLUMES = 0.125, 12.0  # the same for lesions and the like, which differ far more
-NEGLIGIBLE = 0.02  # smaller probabilities count as none, or a large background would outweigh a small structure
 
 
 class LabelWholeScans(PseudoLabelSource):
@@ -118,11 +118,13 @@ class LabelWholeScans(PseudoLabelSource):
             is_open = (drawn[box] == BACKGROUND) & bool(undrawn_classes)
             left_out &= is_open | ~self.labels.drawn(drawn[box])
         volumes = np.bincount(label.ravel(), minlength=self.labels.channels)[1:]
+        chances = mean[0].cpu().numpy()
+        certainty = np.take_along_axis(chances, label[None], 0)[0]
         entry = Entry(
             maps=np.stack([label, left_out]),
             start=np.array([side.start for side in box]),
             mistakes=mistakes,
-            confidence=expected_dice(label, mean[0].cpu().numpy()),
+            confidence=float(expected_dice(label, certainty, expected_voxels(chances)).mean()),
             plausible=not self.plausible_only or bool(((self.least <= volumes) & (volumes <= self.most)).all()),
         )
         return entry, figures
@@ -143,12 +145,3 @@ def plausible_volumes(volumes: np.ndarray, one_piece: Sequence[int]) -> tuple[np
     is_organ = np.isin(np.arange(len(usual)) + 1, one_piece)
     least, most = np.where(is_organ[:, None], ORGAN_VOLUMES, OTHER_VOLUMES).T * usual
     return np.minimum(least, volumes.min(0, initial=usual.max())), np.maximum(most, volumes.max(0, initial=0))
-
-
-def expected_dice(label: np.ndarray, probabilities: np.ndarray) -> float:
-    """The mean over classes of the Dice between `label` and the probabilities. An absent class scores 1."""
-    scores = []
-    for index, probability in enumerate(probabilities[1:], 1):
-        inside = probability[label == index]
-        scores.append((2 * inside.sum() + 1) / (len(inside) + probability[probability > NEGLIGIBLE].sum() + 1))
-    return float(np.mean(scores))

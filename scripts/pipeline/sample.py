@@ -151,7 +151,7 @@ class LabeledSampler(Sampler):
     def __init__(self, dataset: CachedVolumes, cropping: Cropping) -> None:
         super().__init__(dataset, cropping)
         self.points: list[dict[int, np.ndarray]] = []  # per scan and class
-        self.volumes = np.zeros((len(dataset), len(self.labels.classes)), int)  # in voxels, estimated if partly drawn
+        self.volumes = np.zeros((len(dataset), self.labels.channels - 1), int)  # in voxels, estimated if partly drawn
         self.places: list[np.ndarray] = []  # where foreground lies, as fractions of the scan
         self.extent = np.zeros(3)  # of the largest foreground
         for index in range(len(self.dataset)):

@@ -8,6 +8,7 @@ from ..cohort.measure import LabelFacts
 from ..cohort.survey import Record, Survey
 from ..errors import InputError
 from ..labels.pieces import FOREGROUND
+from ..labels.scheme import LabelScheme
 from .choices import Plan
 
 # Two lesions often lie near each other by chance. It takes four labels of one class to rule that out, or fewer
@@ -19,7 +20,9 @@ LEAST_TOLERANCE = 0.1  # of the whole foreground's extent: how far even a small 
 def plan_pieces(plan: Plan, survey: Survey) -> None:
     values = list(plan.settings["classes"].values())
     labels = survey.labels
-    single = [value for value in values if _is_single(labels, value)]
+    scheme = LabelScheme(plan.settings["classes"], regions=plan.settings["regions"])
+    apart = [value for value in values if value not in scheme.overlapping]  # a piece of any other would leave a hole
+    single = [value for value in apart if _is_single(labels, value)]
     organs = _organs(survey.records["labeled"], values)
     one_piece = [value for value in single if value in organs]
     if organs == values and all(label.whole and len(label.structures) == len(values) for label in labels):
@@ -27,7 +30,7 @@ def plan_pieces(plan: Plan, survey: Survey) -> None:
 
     reason = "organs: one piece, in the same place in every label; 0 is all classes together"
     one_piece = plan.choose("one_piece", one_piece, reason)
-    candidates = [value for value in values if value in single or value in organs]
+    candidates = [value for value in apart if value in single or value in organs]
     others = [] if one_piece == "all" or plan.was_given("one_piece") else [v for v in candidates if v not in one_piece]
     reason = "organs in several pieces, and other structures in one: further pieces stay if the model is sure of them"
     plan.choose("sure_pieces", others, reason)

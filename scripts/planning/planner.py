@@ -56,6 +56,9 @@ def _plan_classes(plan: Plan, survey: Survey) -> None:
     classes = plan.choose("classes", classes, "the values in the labels")
     if missing := set(classes.values()) - set(values):
         raise InputError(f"classes names the values {sorted(missing)}, but the labels hold only {values}.")
+    if (regions := survey.regions(classes)) or plan.settings["regions"]:
+        plan.settings["regions"] = None  # those that were given are among them
+        plan.choose("regions", regions, "classes that overlap, each with its values in a prediction")
 
 
 def _plan_geometry(plan: Plan, survey: Survey) -> np.ndarray:
