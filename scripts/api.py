@@ -130,23 +130,44 @@ def suggest(
     """Rank the unlabelled scans of the run, or of `dataset_dir`, and draft the top few labels. Returns the table.
 
     With `slices`, it drafts that many slices, three crossing ones in each scan, in place of whole labels.
+    Before there is a model, it names a first set of slices. `run` is then the folder that the table goes to, or the
+    data itself if `dataset_dir` is not given.
     """
+    slices = None if slices is None else checked("slices", slices, COUNT)
+    if slices and not _has_model(checked("run", run, path)):
+        return _first_slices(run, dataset_dir, slices, settings)
     from .jobs.predict import load_segmenter
     from .jobs.suggest import suggest_labels
 
     folder = _run_folder(run)
     drafts = checked("drafts", drafts, INDEX)
-    slices = None if slices is None else checked("slices", slices, COUNT)
     segmenter = load_segmenter(with_files(settings) | {"bundle_root": folder.path})
     return suggest_labels(segmenter, _cohort(folder, dataset_dir), folder.path, drafts, slices)
 
 
-def export(run: Location, output_dir: Location, onnx: bool = False, url: str | None = None) -> Path:
+def _has_model(folder: Path) -> bool:
+    return (folder / "run.json").exists() or (folder / "models" / "model.pt").exists()
+
+
+def _first_slices(run: Location, dataset_dir: Location | None, slices: int, settings: Config) -> Path:
+    from .jobs.first_slices import suggest_first_slices
+    from .jobs.reading import survey_cases
+
+    data, out = (run, "dcpseg-suggestions") if dataset_dir is None else (dataset_dir, run)
+    config, _ = training_config(settings | {"dataset_dir": data, "output_dir": out})
+    return suggest_first_slices(survey_cases(config), config["output_dir"], slices)
+
+
+def export(
+    run: Location, output_dir: Location, onnx: bool = False, url: str | None = None, keep_names: bool = False
+) -> Path:
     """Write the run's model as a bundle and as its zip. `url` is the folder in which its models will be hosted."""
     from .jobs.export import export_bundle
 
     out = checked("output_dir", output_dir, path)
-    return export_bundle(_run_folder(run), out, checked("onnx", onnx, flag), url and str(url))
+    return export_bundle(
+        _run_folder(run), out, checked("onnx", onnx, flag), url and str(url), checked("keep_names", keep_names, flag)
+    )
 
 
 def _run_folder(run: Location) -> "RunFolder":
@@ -167,7 +188,7 @@ def _cohort(run: "RunFolder", dataset_dir: Location | None) -> "Cohort":
     given = {name: value for name, value in run.record()["settings"].items() if name in SETTINGS}
     reading = {name: value for name, value in run.cohort().reading.items() if name in ("label_grid", "nifti_form")}
     plan = read_yaml(run.plan)
-    planned = {name: plan[name] for name in ("classes", "channel_suffixes") if plan.get(name)}
+    planned = {name: plan[name] for name in ("classes", "regions", "channel_suffixes") if plan.get(name)}
     return find_cases(
         override(defaults("train"), given | reading | planned | {"dataset_dir": dataset_dir, "init": None})
     )

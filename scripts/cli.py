@@ -1,5 +1,7 @@
 """The `dcpseg` command: a thin layer over `api`. Any config id can follow a command as `--id VALUE`."""
 
+import atexit
+import gc
 import inspect
 import re
 import sys
@@ -140,7 +142,8 @@ def suggest(run: str, data: str | None = None, drafts: int = 5, slices: int | No
     """Rank the unlabelled scans by how much a label would help, and draft labels for the top few.
 
     Args:
-        run: a finished run. The ranking goes to its suggestions.csv, and the drafts to its drafts folder.
+        run: a finished run. The ranking goes to its suggestions.csv, and the drafts to its drafts folder. With
+            --slices and no model yet, give the data here.
         data: a datalist or a folder of scans, in place of the run's own.
         drafts: how many drafts to write, for 3D Slicer.
         slices: draft this many slices, three crossing ones in each scan, in place of whole labels.
@@ -150,7 +153,25 @@ def suggest(run: str, data: str | None = None, drafts: int = 5, slices: int | No
     api.suggest(run, **_values(settings, dataset_dir=data, drafts=drafts, slices=slices))
 
 
-def export(run: str, out: str, onnx: bool = False, url: str | None = None) -> None:
+def label(data: str, out: str, model: str | None = None, port: int = 8000, channel: int = 0, **settings: Any) -> None:
+    """Serve scans and drafts to 3D Slicer through MONAI Label, take its labels, and train on them.
+
+    The server answers only this computer, and runs until Ctrl-C. The settings are those of each training.
+
+    Args:
+        data: a datalist or a folder of scans, with any labels. It is only read.
+        out: the folder for the submitted labels, datalist.json and each round's run.
+        model: a run or an exported bundle to draft with, until the first round has finished.
+        port: the server's port.
+        channel: the one to show, counted from 0, if the scans have several.
+    """
+    from .label_app.project import Project
+    from .label_app.server import serve
+
+    serve(Project.asked_for(_values(settings, dataset_dir=data, output_dir=out), model, channel), port)
+
+
+def export(run: str, out: str, onnx: bool = False, url: str | None = None, keep_names: bool = False) -> None:
     """Write the model as a MONAI bundle that runs without dcpseg, and as a zip.
 
     Args:
@@ -158,15 +179,16 @@ def export(run: str, out: str, onnx: bool = False, url: str | None = None) -> No
         out: the bundle's folder, which must be new.
         onnx: also write models/model.onnx.
         url: the address of the folder that will host the models, for large_files.yml.
+        keep_names: keep class names that may be a patient's.
     """
     from . import api
 
-    api.export(run, out, onnx, url)
+    api.export(run, out, onnx, url, keep_names)
 
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
-    for command in (demo, check, train, predict, measure, evaluate, report, suggest, export, compare)
+    for command in (demo, check, train, predict, measure, evaluate, report, suggest, label, export, compare)
 }
 
 
@@ -224,7 +246,15 @@ def _as_text(arguments: list[str], command: Callable[..., None]) -> list[str]:
     return quoted
 
 
+def _spare_the_collector() -> None:
+    """Python would search all of PyTorch's and MONAI's objects for cycles a dozen times, which takes over a second."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
+    _spare_the_collector()
     name, *arguments = sys.argv[1:] or ["--help"]
     with exit_with_message():
         if name == "--version":

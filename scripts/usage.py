@@ -13,7 +13,7 @@ Command = Callable[..., None]
 WIDTH = 110  # columns
 _INDENT = 25  # where the settings' descriptions begin
 _SETTINGS = {
-    **{name: list(defaults("train")) for name in ("demo", "check", "train", "compare")},
+    **{name: list(defaults("train")) for name in ("demo", "check", "train", "label", "compare")},
     **{name: list(defaults(name)) for name in ("predict", "evaluate")},
     "measure": [*MEASURE_READS, *SEGMENTING],
     "suggest": [*SEGMENTING, "other_models"],
