@@ -1,5 +1,6 @@
 """A scan's row in confidence.csv."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ from ..cohort.cases import Case
 from ..model.run import RunFolder
 from ..scoring.removed import amount, removed_column
 from ..scoring.trained_on import TRAINED_ON
-from .confidence import judge
+from .confidence import Judgement, assess
 from .segment import Segmentation, Segmenter
 
 NOTABLE_LOSS = 0.05  # of what is kept of a class: a removal this large may be a finding, and is more than specks
@@ -17,28 +18,30 @@ def model_name(segmenter: Segmenter) -> str:
     return " + ".join(RunFolder(Path(model.folder)).model_name() for model in segmenter.models)
 
 
-def doubts(segmenter: Segmenter, result: Segmentation) -> tuple[float, list[str]]:
-    """The confidence, and every flag."""
-    confidence, flags, _ = judge(segmenter, result)
+def doubts(segmenter: Segmenter, result: Segmentation) -> Judgement:
+    """The judgement as tables give it, with the flags of post-processing and of the model too."""
+    judgement = assess(segmenter, result)
+    flags = list(judgement.flags)
     for name, voxels, lost in zip(segmenter.classes, result.voxels.tolist(), result.removed.tolist(), strict=True):
         if lost > NOTABLE_LOSS * voxels:
             ml = result.prepared.scan.millilitres(lost)
             flags.append(f"{amount(lost, 'voxels') if ml is None else amount(ml, 'ml')} of {name} removed")
     if any(RunFolder(Path(model.folder)).was_stopped for model in segmenter.models):
         flags.append("by an unfinished model")
-    return round(confidence, 5), flags
+    return replace(judgement, confidence=round(judgement.confidence, 5), flags=flags)
 
 
 def confidence_row(segmenter: Segmenter, case: Case, result: Segmentation) -> dict[str, Any]:
-    confidence, flags = doubts(segmenter, result)
+    judgement = doubts(segmenter, result)
     scan = result.prepared.scan
     kept: dict[str, float | None] = {}
     removed: dict[str, float | None] = {}
     for name, voxels, lost in zip(segmenter.classes, result.voxels.tolist(), result.removed.tolist(), strict=True):
         kept |= {f"{name} (ml)": scan.millilitres(voxels), f"{name} (voxels)": voxels}
         removed |= {removed_column(name, "ml"): scan.millilitres(lost), removed_column(name, "voxels"): lost}
-    row = {"case": case.name, "file": case.output.as_posix(), "confidence": confidence}
-    return row | {"flags": "; ".join(flags)} | kept | removed | {TRAINED_ON: _trained_on(segmenter, result)}
+    row = {"case": case.name, "file": case.output.as_posix(), "confidence": judgement.confidence}
+    row |= {"flags": "; ".join(judgement.flags)} | kept | removed
+    return row | {TRAINED_ON: _trained_on(segmenter, result), "reason": judgement.reason}
 
 
 def _trained_on(segmenter: Segmenter, result: Segmentation) -> str:

@@ -47,7 +47,11 @@ def measure_cohort(settings: Config, models: Sequence[str | PathLike[str]], mark
     out = config["output_dir"]
     with locked(out, "measuring"):
         ledger = Ledger.read(out / LEDGER)
-        labels = segmenter.labels if segmenter else LabelScheme(config["classes"] or ledger.classes, ledger.merged)
+        labels = (
+            segmenter.labels
+            if segmenter
+            else LabelScheme(config["classes"] or ledger.classes, ledger.merged, ledger.regions)
+        )
         cohort, cases = _find_cases(config, labels, masks_alone=segmenter is None)
         folder = OutputFolder(out, cases)
         for name in (TABLE, PAGE):
@@ -55,7 +59,9 @@ def measure_cohort(settings: Config, models: Sequence[str | PathLike[str]], mark
         marks = read_marks(out, marks_file)
         handmade = Handmade(cases, out, RunFolder(Path(segmenter.models[0].folder)) if segmenter else None)
         problems = [*cohort.problems, *(f"{file}: is named after no scan. Rename it." for file in handmade.strays)]
-        measurer = Measurer(out, OutputFolder(out / MASKS, cases, labels.classes), handmade, labels, segmenter)
+        measurer = Measurer(
+            out, OutputFolder(out / MASKS, cases, labels.classes, labels.regions), handmade, labels, segmenter
+        )
         measured = _measure_all(cases, measurer, ledger, problems)
         if not measured:
             raise InputError(*problems or [f"no scan in {config['dataset_dir']} has a mask. Give --model to predict."])
@@ -93,7 +99,8 @@ def _prepare(settings: Config, models: Sequence[str | PathLike[str]]) -> tuple[C
 
 def _find_cases(config: Config, labels: LabelScheme, masks_alone: bool) -> tuple[Cohort, list[Case]]:
     """All the scans, whatever their use in training. With `masks_alone`, the data may be masks with no scans."""
-    options = DataOptions.from_config(config | {"classes": labels.classes or None, "merge_classes": labels.merged})
+    known = {"classes": labels.classes or None, "merge_classes": labels.merged, "regions": labels.regions}
+    options = DataOptions.from_config(config | known)
     cohort = (_masks_without_scans(options) if masks_alone else None) or read_cohort(options)
     if not config["classes"] and (
         moved := moved_classes(labels.classes, {n: v for v, n in cohort.class_names.items()})
@@ -132,6 +139,7 @@ def _measure_all(cases: list[Case], measurer: Measurer, ledger: Ledger, problems
     bare = []
     ledger.classes = dict(measurer.labels.classes)
     ledger.merged = measurer.labels.merged
+    ledger.regions = measurer.labels.regions
     try:
         for case in tqdm(cases, "measuring", leave=False, disable=None, unit="scan"):
             with noting(problems), naming_memory(f"measuring {case.image[0]}"):
@@ -183,5 +191,11 @@ def _offer_draft(case: Case, rejected: Measurement, drafts: OutputFolder, names:
     scan = case.read_image()
     mask = with_mask(case, drafts.path.parent / rejected.file).read_label(scan)
     if not file.exists() or Written.into([drafts.path]).holds(file):  # if not, someone has begun on it
-        write_draft(drafts, case, mask.data[0], scan, {name: value for value, name in names.items()})
+        write_draft(
+            drafts,
+            case,
+            mask.data[0],
+            replace(scan, overlaps=mask.overlaps),
+            {name: value for value, name in names.items()},
+        )
     print(printable(f"  {case.name}: correct {file} in 3D Slicer, save it there, and run this command again."))

@@ -44,7 +44,12 @@ def _score_table(summary: dict[str, Any], names: dict[int, str]) -> str:
 def make_metadata(run: RunFolder, config: Config) -> dict[str, Any]:
     metadata = read_json(CONFIGS / "metadata.json")
     classes = config["classes"]
-    listed = ", ".join(f"{value}: {name}" for name, value in classes.items())
+    labels = LabelScheme(classes, regions=config["regions"])
+    meanings = {
+        value: " and ".join(labels.names[number] for number in sorted(members))
+        for value, members in zip(labels.values[1:], labels.combinations[1:], strict=True)
+    }
+    listed = ", ".join(f"{value}: {name}" for value, name in meanings.items())
     channels = config["channels"]
     modality = "CT" if set(config["intensity"]) == {"ct"} else "n/a"
     libraries = {"monai_version": "monai", "pytorch_version": "torch", "numpy_version": "numpy"}
@@ -68,8 +73,8 @@ def make_metadata(run: RunFolder, config: Config) -> dict[str, Any]:
         "channel_def": {str(index): f"channel {index}" for index in range(channels)},
     }
     formats["outputs"]["pred"] |= both | {
-        "num_channels": LabelScheme(classes).channels,
-        "channel_def": {"0": "background"} | {str(value): _inert(name) for name, value in classes.items()},
+        "num_channels": labels.channels,
+        "channel_def": {"0": "background"} | {str(value): _inert(name) for value, name in meanings.items()},
     }
     return dict(metadata)
 

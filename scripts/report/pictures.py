@@ -16,6 +16,7 @@ from ..cohort.measure import finite_sample
 from ..cohort.values import label_values
 from ..files import atomic
 from ..labels.colours import Colour, class_colours
+from ..labels.overlaps import flattened
 
 _ENDS = ("LR", "PA", "IS")  # of each canonical axis
 SHEET_COLUMNS = 6
@@ -84,9 +85,14 @@ class Overlay:
     def of(cls, case: Case, prediction: Path | None = None) -> Self:
         scan = case.read_image()
         image = scan.canonical()
-        layers = [case.read_label(scan).canonical().data[0] if case.label else np.zeros(image.shape, np.uint8)]
+
+        def shown(source: Case) -> np.ndarray:
+            label = source.read_label(scan)
+            return flattened(label.canonical().data[0], label.overlaps)
+
+        layers = [shown(case) if case.label else np.zeros(image.shape, np.uint8)]
         if prediction:
-            layers.insert(0, replace(case, label=(prediction,), stacked=False).read_label(scan).canonical().data[0])
+            layers.insert(0, shown(replace(case, label=(prediction,), stacked=False)))
         return cls(case.name, image.data[0], image.spacing, *[*layers, np.zeros(image.shape, np.uint8)][:2])
 
     @property

@@ -10,15 +10,16 @@ import numpy as np
 from ..cohort.cases import Case
 from ..cohort.outputs import OutputFolder
 from ..cohort.provenance import CORRECTED, PREDICTION
-from ..cohort.values import label_values
 from ..errors import InputError
 from ..files import digest
+from ..inference.confidence import CONFIDENCE_RULE
 from ..inference.confidence_table import doubts, model_name
 from ..inference.segment import Segmenter
 from ..io import formats
 from ..io.names import printable
 from ..io.volume import Volume
 from ..labels.colours import Colour, class_colours, nth_colour
+from ..labels.overlaps import flattened, voxels_by_class
 from ..labels.scheme import LabelScheme
 from ..model.run import RunFolder
 from .handmade import MASKS, Found, Handmade, with_mask
@@ -66,7 +67,7 @@ class Measurer:
         self._model = model_name(self.segmenter) if self.segmenter else ""
         models = self.segmenter.models if self.segmenter else []
         parts = [(digest(RunFolder(Path(m.folder)).weights), m.preprocessor, m.postprocessor) for m in models]
-        self._model_key = _digest_of(parts)
+        self._model_key = _digest_of(parts, CONFIDENCE_RULE)
 
     def __call__(self, case: Case, earlier: Measurement | None) -> Measurement | None:
         """None if the scan has no mask, and there is no model to make one."""
@@ -81,6 +82,7 @@ class Measurer:
             case.drawn_on,
             case.missing_classes,
             case.drawn,
+            case.regions,
         )
         inputs = {
             "scan": _digest_of(_contents(case.image), series and series.shape, case.nifti_form),
@@ -97,7 +99,9 @@ class Measurer:
         measurement.inputs |= inputs
         measurement.flags = list(dict.fromkeys([*measurement.flags, *self._save(case, scan, label, measurement)]))
         stem = self.out / PICTURES / _digest_of(case.name, inputs, measurement.fingerprint)
-        measurement.planes = draw_planes(scan, label, colours_of(self.labels, map(int, measurement.voxels)), stem)
+        measurement.planes = draw_planes(
+            scan, flattened(label, self.labels.overlaps), colours_of(self.labels, map(int, measurement.voxels)), stem
+        )
         return measurement
 
     def _is_current(self, earlier: Measurement, inputs: dict[str, str]) -> bool:
@@ -131,31 +135,40 @@ class Measurer:
 
     def _is_unfinished(self, case: Case, own: Found) -> bool:
         classes = self.labels.names or {choice.value: choice.name for choice in case.structures}
-        return bool(case.undrawn_classes(label_values(own.label.data[0], own.file), classes))
+        return bool(case.undrawn_classes(voxels_by_class(own.label.data[0], own.label.overlaps), classes))
 
     def _from_file(self, case: Case, scan: Volume, best: Found, *others: Found) -> tuple[np.ndarray, Measurement]:
-        label = self.labels.as_trained(best.label.data[0])
-        measurement = _measure(case, scan, label, best.source)
+        label = self._as_mask(best.label)
+        drawn = self.labels.as_trained(best.label.data[0])
+        voxels = voxels_by_class(drawn, {} if self.labels.merged else best.label.overlaps)
+        measurement = _measure(case, scan, label, best.source, voxels)
         if not measurement.voxels:
             measurement.flags.append("empty")
-        if self.labels.classes and (extra := set(map(int, measurement.voxels)) - set(self.labels.values)):
+        if self.labels.classes and (extra := set(map(int, measurement.voxels)) - self.labels.names.keys()):
             measurement.flags.append(f"the values {sorted(extra)} are not among the classes, and are not measured")
         for other in others:
-            if not np.array_equal(self.labels.as_trained(other.label.data[0]), label):
+            if not np.array_equal(self._as_mask(other.label), label):
                 measurement.flags.append(
                     printable(f"{_short(other.file)} differs from {_short(best.file)}, which is used")
                 )
         return label, measurement
 
+    def _as_mask(self, label: Volume) -> np.ndarray:
+        """One value a voxel. Where no model has values for classes that overlap, the smaller class shows."""
+        if self.labels.regions or self.labels.merged:
+            return self.labels.as_predicted(label.data[0], label.overlaps)
+        return flattened(label.data[0], label.overlaps)
+
     def _predict(self, segmenter: Segmenter, case: Case, scan: Volume) -> tuple[np.ndarray, Measurement]:
         result = segmenter(replace(case, label=()))
-        confidence, flags = doubts(segmenter, result)
+        judgement = doubts(segmenter, result)
         return result.label, replace(
-            _measure(case, scan, result.label, PREDICTION),
+            _measure(case, scan, result.label, PREDICTION, voxels_by_class(result.label, self.labels.overlaps)),
             removed=dict(zip(map(str, segmenter.classes.values()), result.removed.tolist(), strict=True)),
             model=self._model,
-            confidence=confidence,
-            flags=flags,
+            confidence=judgement.confidence,
+            reason=judgement.reason,
+            flags=judgement.flags,
             inputs={"model": self._model_key},
         )
 
@@ -179,14 +192,13 @@ def _short(file: Path) -> str:
     return f"{file.parent.name}/{file.name}"
 
 
-def _measure(case: Case, scan: Volume, label: np.ndarray, source: str) -> Measurement:
-    values, counts = np.unique(label[label > 0], return_counts=True)
+def _measure(case: Case, scan: Volume, label: np.ndarray, source: str, voxels: dict[int, int]) -> Measurement:
     return Measurement(
         case=case.name,
         subject=case.person,
         file=(MASKS / case.output).as_posix(),
         source=source,
         fingerprint=Volume(label[None], scan.affine).fingerprint(),
-        voxels=dict(zip(map(str, values.tolist()), counts.tolist(), strict=True)),
+        voxels={str(number): count for number, count in voxels.items()},
         voxel_ml=None if scan.affine is None else float(abs(np.linalg.det(scan.affine[:3, :3]))) / 1000,
     )

@@ -7,6 +7,8 @@ from typing import Any
 
 from ..cohort.provenance import PREDICTION
 from ..files import read_json, write_json
+from ..inference.confidence import UNLIKE
+from ..labels.regions import Regions
 
 FORMAT = 1
 ACCEPTED = "accepted"
@@ -33,6 +35,7 @@ class Measurement:
         removed: the voxels that post-processing took from a prediction, by label value.
         model: the name of the model that made a prediction.
         confidence: that model's.
+        reason: what lowers the confidence most.
         flags: the reasons for doubt.
         inputs: digests of what the mask was made from, by which it is known to be up to date.
         planes: the pictures for the review page.
@@ -48,6 +51,7 @@ class Measurement:
     removed: dict[str, int] = field(default_factory=dict)
     model: str = ""
     confidence: float | None = None
+    reason: str = ""
     flags: list[str] = field(default_factory=list)
     inputs: dict[str, str] = field(default_factory=dict)
     planes: list[dict[str, Any]] = field(default_factory=list)
@@ -64,11 +68,13 @@ class Ledger:
         measurements: by case.
         classes: those of the model that was last used, by name.
         merged: whether that model takes every value but 0 as one class.
+        regions: that model's, if its classes overlap.
     """
 
     measurements: dict[str, Measurement] = field(default_factory=dict)
     classes: dict[str, int] = field(default_factory=dict)
     merged: bool = False
+    regions: Regions | None = None
 
     @classmethod
     def read(cls, file: Path) -> "Ledger":
@@ -78,18 +84,27 @@ class Ledger:
             if content["format"] != FORMAT:
                 return cls()
             measurements = {entry["case"]: Measurement(**entry) for entry in content["measurements"]}
-            return cls(measurements, content["classes"], content["merged"])
+            return cls(measurements, content["classes"], content["merged"], content.get("regions"))
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             return cls()
 
     def write(self, file: Path) -> None:
         entries = list(map(asdict, self.measurements.values()))
-        write_json(file, {"format": FORMAT, "classes": self.classes, "merged": self.merged, "measurements": entries})
+        labels = {"classes": self.classes, "merged": self.merged, "regions": self.regions}
+        write_json(file, {"format": FORMAT, **labels, "measurements": entries})
 
 
 def most_doubtful_first(measurements: Sequence[Measurement]) -> list[Measurement]:
-    """Predictions come before a person's masks, flagged ones before the rest, and then the less confident."""
-    return sorted(measurements, key=lambda m: (m.source != PREDICTION, not m.flags, m.confidence or 0))
+    """Predictions come before a person's masks, and the least confident first.
+
+    Scans unlike the training scans lead, as a model can be steadily wrong about them.
+    """
+
+    def place(measurement: Measurement) -> tuple[bool, bool, float, bool]:
+        is_usual = not any(flag.startswith(UNLIKE) for flag in measurement.flags)
+        return measurement.source != PREDICTION, is_usual, measurement.confidence or 0, not measurement.flags
+
+    return sorted(measurements, key=place)
 
 
 def volume_rows(measurement: Measurement, names: Mapping[int, str], mark: str) -> Iterator[dict[str, Any]]:

@@ -49,7 +49,7 @@ def _scan(
         "source": _SOURCES[measurement.source] + (f" by {measurement.model}" if measurement.model else ""),
         "brief": measurement.source if measurement.confidence is None else f"{measurement.confidence:.2f}",
         "flagged": bool(measurement.flags),
-        "doubt": "; ".join(reasons),
+        "doubt": "; ".join(filter(None, [*reasons, measurement.reason])),
         "volumes": [_volume(measurement, value) for value in names],
         "mark": mark,
         "planes": measurement.planes,
