@@ -13,19 +13,16 @@ def expected_voxels(probabilities: Any) -> Any:
     return (classes * (classes > NEGLIGIBLE)).sum((1, 2, 3))
 
 
-def expected_dice(
-    indices: np.ndarray, certainty: np.ndarray, expected: np.ndarray, misplaced: np.ndarray | int = 0
-) -> np.ndarray:
+def expected_dice(indices: np.ndarray, certainty: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """Per class without the background. A class that is neither found nor expected scores 1.
 
     Args:
         indices: the label map.
         certainty: each voxel's probability of the class that it has in the label map.
         expected: the scan's `expected_voxels`.
-        misplaced: per class, how many voxels are taken to be wrong, however sure the model is.
     """
     inside = indices > 0
     channels = len(expected) + 1
     found = np.bincount(indices[inside], minlength=channels)[1:]
     overlap = np.bincount(indices[inside], certainty[inside], channels)[1:]
-    return ((2 * overlap - misplaced).clip(0) + 1) / (found + expected + 1)
+    return (2 * overlap + 1) / (found + expected + 1)
