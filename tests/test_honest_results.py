@@ -18,7 +18,8 @@ import dcpseg
 from dcpseg.scripts.config.components import Components
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import read_csv
-from dcpseg.scripts.model.classes import earlier_channels
+from dcpseg.scripts.labels.scheme import LabelScheme
+from dcpseg.scripts.model.classes import matching_channels
 from dcpseg.scripts.model.run import RunFolder, model_config
 from dcpseg.scripts.report.card import make_card, make_metadata
 from dcpseg.scripts.sharing.auto3dseg import DCPAlgo
@@ -60,7 +61,8 @@ def test_removed_millilitres_are_in_the_table_the_summary_and_the_report(stored,
 @given(st.permutations(["liver", "spleen", "left kidney", "aorta"]), st.integers(1, 4), st.integers(1, 4))
 def test_a_named_class_finds_its_channel_whatever_its_value(order, kept, known):
     earlier = {name: value for value, name in enumerate(["Liver", "Spleen", "Left_Kidney", "Aorta"][:known], 1)}
-    channels = earlier_channels({name: value for value, name in enumerate(order[:kept], 1)}, earlier)
+    ours = {name: value for value, name in enumerate(order[:kept], 1)}
+    channels = matching_channels(LabelScheme(ours), LabelScheme(earlier))
     for name, channel in zip(order, channels[1:], strict=False):
         expected = earlier.get(name.title().replace(" ", "_"))
         assert expected is None or channel == expected

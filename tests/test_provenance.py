@@ -46,11 +46,6 @@ def corrected(file, folder, label):
         nib.save(nib.Nifti1Image(label, AFFINE, nib.load(file).header), folder / file.name)
 
 
-@pytest.fixture(autouse=True)
-def own_memory(monkeypatch, tmp_path_factory):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-
-
 @pytest.fixture
 def data(tmp_path):
     return write_folder(tmp_path / "data", 2, 2)

@@ -31,7 +31,3 @@ def matching_channels(labels: LabelScheme, earlier: LabelScheme) -> list[int | N
     }
     channels = {members: channel for channel, members in enumerate(earlier.combinations)}
     return [channels.get(frozenset(same[number] or -1 for number in members)) for members in labels.combinations]
-
-
-def earlier_channels(classes: Classes, earlier: Classes) -> list[int | None]:
-    return matching_channels(LabelScheme(classes), LabelScheme(earlier))
