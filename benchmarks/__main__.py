@@ -3,6 +3,7 @@ from typing import Any
 import fire
 
 from .commands import commands, evaluate, predict, startup
+from .failures import failures
 from .gpu import gpu
 from .labelling import confidence, nested, slices, suggestions, undrawn
 from .nnunet import nnunet
@@ -15,5 +16,8 @@ from .suite import suite
 SPEED: list[Any] = [step, overhead, predict, evaluate, startup, commands, many_scans, large_scan]
 SPEED += [ct_check, ct_predict, hippocampi, scoring, gpu]
 fire.Fire(
-    {job.__name__: job for job in (*SPEED, suite, confidence, suggestions, slices, undrawn, nested, pool, nnunet)}
+    {
+        job.__name__: job
+        for job in (*SPEED, suite, confidence, failures, suggestions, slices, undrawn, nested, pool, nnunet)
+    }
 )

@@ -12,7 +12,7 @@ from dcpseg.scripts.tables import markdown_table
 from .measure import DCPSEG, REPOSITORY, CommandFailed, against_target, run
 from .step import compare_steps
 
-PUBLISHED_DICE = 91.47  # DCP's on the left atrium
+PUBLISHED_DICE = 91.47  # on the left atrium, of the V-Net that is trained on all its labels
 H100_SPEED = 5  # over plain PyTorch
 TINY = {"patch_size": [16, 16, 16], "strides": [[2, 2, 2]], "batch_size": 2}
 

@@ -72,8 +72,7 @@ def test_deciding_only_around_the_target_gives_the_label_of_the_whole_mean(seed,
         result = decide(streams, prepared, axis, Postprocessor(scheme(3), []))
     chosen = mean.gather(0, torch.tensor(result.label[None]).long())[0]
     np.testing.assert_allclose(chosen, mean.amax(0), atol=1e-5)
-    np.testing.assert_allclose(result.certainty, chosen, atol=0.021)
-    np.testing.assert_allclose(result.expected_voxels, (mean * (mean > 0.02))[1:].sum((1, 2, 3)), atol=0.05)
+    np.testing.assert_allclose(result.certainty[result.label > 0], chosen[result.label > 0], atol=1e-3)
     assert np.count_nonzero(result.indices[result.box]) == np.count_nonzero(result.label)
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..labels.expected_dice import NEGLIGIBLE
 from ..pipeline.preprocess import Prepared
 
 CHUNK_VALUES = 2**22  # class probabilities resampled at a time
+MAJORITY = 0.501  # a probability that no other class can beat, even after rounding
 
 Box = tuple[slice, ...]
 Slab = tuple[int, int, int, Tensor]  # probabilities (class, *space) from plane `offset` on: start, stop, offset
@@ -30,8 +30,8 @@ class Chunk:
     frame: Box
 
     def target(self) -> Box | None:
-        """The part of a scan's plane outside which every class is negligible. None if that is all of it."""
-        possible = (self.planes[:, 0].amin(0) < 1 - NEGLIGIBLE).cpu()
+        """The part of a scan's plane outside which the background wins. None if it wins everywhere."""
+        possible = (self.planes[:, 0].amin(0) < MAJORITY).cpu()
         box = []
         for axis, side in enumerate(self.frame):
             in_line = possible.any(1 - axis).float()

@@ -10,7 +10,6 @@ import torch
 from ..cohort.cases import Case
 from ..errors import InputError
 from ..io.volume import check_size
-from ..labels.expected_dice import expected_voxels
 from ..labels.pieces import FOREGROUND, box_around
 from ..model.classes import moved_classes
 from ..model.profile import Profile
@@ -30,7 +29,6 @@ class Segmentation:
     certainty: np.ndarray  # the probability of each voxel's most likely class; see `decide`
     probabilities: list[np.ndarray]  # per class, background first, if they were asked for
     voxels: np.ndarray  # per class, without the background
-    expected_voxels: np.ndarray  # per class: the sum of its probabilities
     removed: np.ndarray  # per class: the voxels that the network gave it, and that post-processing took away
     scan_digests: Sequence[str] = ()  # per model: of the scan's voxels, as its run would have recorded them
 
@@ -45,7 +43,7 @@ def decide(
 ) -> Segmentation:
     """From the mean of each model's chunks. With `keep`, the probabilities are kept.
 
-    Where every class is negligible, nothing is resampled and the certainty is 1, unless it is wanted `everywhere`.
+    Away from the foreground, nothing is resampled and the certainty is 1, unless it is wanted `everywhere`.
     """
     labels = postprocessor.labels
     shape = prepared.grid.canonical().shape
@@ -53,7 +51,6 @@ def decide(
     indices = np.zeros(shape, np.uint8)
     certainty = torch.ones(shape, dtype=torch.float16)
     kept = torch.empty(labels.channels if keep else 0, *shape, dtype=torch.float16)
-    expected = torch.zeros(labels.channels - 1)
     span = slice(0, 0)
     for chunks in zip(*streams, strict=True):
         span = slice(span.stop, span.stop + len(chunks[0].planes))
@@ -65,7 +62,6 @@ def decide(
             whole.movedim(axis, 0)[span, *target] = part[:, 0].to("cpu", whole.dtype)
         if keep:
             kept.movedim(axis + 1, 0)[span] = planes.to("cpu", kept.dtype)
-        expected += expected_voxels(planes.movedim(1, 0)).cpu()
 
     box = box_around(labels.foreground(indices), np.zeros(3, int)) or (slice(0, 1),) * 3
     raw = indices[box].copy()
@@ -83,7 +79,6 @@ def decide(
         certainty=as_stored(certainty.numpy()),
         probabilities=[as_stored(channel) for channel in kept.numpy()],
         voxels=labels.totals(np.bincount(final[labels.foreground(final)], minlength=labels.channels)[1:]),
-        expected_voxels=expected.numpy(),
         removed=labels.totals(np.bincount(raw[raw != final], minlength=labels.channels)[1:]),
     )
 
