@@ -30,7 +30,7 @@ patch_size: [32, 48, 32]
 strides: [[2, 2, 2], [2, 2, 2], [2, 2, 2]]
 width: 16
 max_width: 128
-whole_scans: false
+whole_scans: true
 mirror_axes: []
 window_stride: [4, 6, 4]
 use_channels: null
