@@ -1,6 +1,6 @@
 """Connected components. Voxels that touch by a face, an edge or a corner are connected."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,10 +19,13 @@ def pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def box_around(mask: np.ndarray, margin: np.ndarray) -> tuple[slice, ...] | None:
     """The box around the mask, widened by `margin` as far as the array goes. An empty mask has none."""
-    for box in ndimage.find_objects(mask.view(np.uint8)):
-        spans = zip(box, margin.tolist(), mask.shape, strict=True)
-        return tuple(slice(max(0, span.start - extra), min(n, span.stop + extra)) for span, extra, n in spans)
-    return None
+    box = []
+    for axis, extra in enumerate(margin.tolist()):
+        filled = np.flatnonzero(mask.any(tuple(other for other in range(mask.ndim) if other != axis)))
+        if not len(filled):
+            return None
+        box.append(slice(max(0, int(filled[0]) - extra), min(mask.shape[axis], int(filled[-1]) + 1 + extra)))
+    return tuple(box)
 
 
 def balanced_size(sizes: np.ndarray) -> np.ndarray:
@@ -33,21 +36,27 @@ def balanced_size(sizes: np.ndarray) -> np.ndarray:
     return np.asarray(np.expm1(np.log1p(sizes).mean(-1)))
 
 
+def _masks(label: np.ndarray, classes: Iterable[int]) -> Iterator[tuple[int, tuple[slice, ...], np.ndarray]]:
+    """Each of `classes` that is present, with a box around it and its mask there, as `label` is by then."""
+    if classes := list(classes):
+        boxes = dict(enumerate([box_around(label > 0, np.zeros(label.ndim, int)), *ndimage.find_objects(label)]))
+        for index in classes:
+            if box := boxes.get(index):
+                yield index, box, label[box] > 0 if index == FOREGROUND else label[box] == index
+
+
 def keep_largest(label: np.ndarray, classes: Iterable[int]) -> np.ndarray:
     """`label` with all but the largest piece of each of `classes`, in turn, made background."""
     label = label.copy()
-    for index in classes:
-        whole = label > 0 if index == FOREGROUND else label == index
-        for box in ndimage.find_objects(whole.view(np.uint8)):
-            mask = whole[box]
-            numbered, sizes = pieces(mask)
-            if len(sizes) > 1:
-                if index == FOREGROUND:
-                    owners = numbered[mask]
-                    values = label[box][mask]
-                    by_class = [np.bincount(owners[values == v], minlength=len(sizes) + 1) for v in np.unique(values)]
-                    sizes = balanced_size(np.transpose(by_class)[1:])
-                label[box][mask & (numbered != sizes.argmax() + 1)] = 0
+    for index, box, mask in _masks(label, classes):
+        numbered, sizes = pieces(mask)
+        if len(sizes) > 1:
+            if index == FOREGROUND:
+                owners = numbered[mask]
+                values = label[box][mask]
+                by_class = [np.bincount(owners[values == v], minlength=len(sizes) + 1) for v in np.unique(values)]
+                sizes = balanced_size(np.transpose(by_class)[1:])
+            label[box][mask & (numbered != sizes.argmax() + 1)] = 0
     return label
 
 
@@ -58,10 +67,9 @@ def keep_sure(label: np.ndarray, certainty: np.ndarray, classes: Iterable[int]) 
     is held to that piece's standard.
     """
     label = label.copy()
-    for index in classes:
-        for box in ndimage.find_objects((label == index).view(np.uint8)):
-            mask = label[box] == index
-            numbered, sizes = pieces(mask)
+    for index, box, mask in _masks(label, classes):
+        numbered, sizes = pieces(mask)
+        if len(sizes) > 1:
             owners = numbered[mask] - 1
             values = certainty[box][mask]
             limit = min(SURE, np.median(values[owners == sizes.argmax()]))
