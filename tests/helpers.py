@@ -168,7 +168,8 @@ def survey(data, **settings):
 def plan(data, speed=1.4e6, **settings):
     found = survey(data, **settings)
     assert not found.problems
-    return make_plan(found, training_config(settings)[0], SimpleNamespace(work_per_second=lambda timed: speed)).settings
+    hardware = SimpleNamespace(work_per_second=lambda timed: speed, fitting_voxels=lambda classes: np.inf)
+    return make_plan(found, training_config(settings)[0], hardware).settings
 
 
 def components(data, out, **settings):

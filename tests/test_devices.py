@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 import torch
 from fake_gpu import CUDA, FakeGPU, grouped_by_device
-from helpers import ball, interrupt, plan, quick, same, survey, train, weights
+from helpers import ball, interrupt, plan, quick, same, scan, survey, train, weights, write_folder
 from hypothesis import given
 from hypothesis import strategies as st
 from test_rivals import small
 from torch._subclasses import FakeTensorMode
 
 from dcpseg.scripts.config.values import overlay_names
+from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.hardware import Hardware, apple, devices, find_hardware
 from dcpseg.scripts.jobs import train as training_job
 from dcpseg.scripts.jobs.assembly import training_components
@@ -65,6 +66,8 @@ def stepper(cohort, out, precision, **settings):
 
 
 RECIPES = {name: small(name) for name in overlay_names("methods")}
+RECIPES |= {name: small("dcp") | {"variant": name} for name in ("fg-cutmix", "ccm", "mixup", "random-mask")}
+RECIPES["paper"] = small("dcp") | {"variant": "paper", "pseudo_warp::probability": 1}
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -156,6 +159,24 @@ def test_auto_takes_apples_gpu_only_if_it_computes_rightly(monkeypatch):
     calls = iter([0.0, 1.0])
     monkeypatch.setattr(apple.F, "max_pool3d", lambda images, *_: images + next(calls))
     assert not apple.computes_as_the_cpu_does(torch.device("cpu"))
+
+
+def test_a_plan_that_does_not_fit_is_made_smaller_unless_it_was_given(fake, tmp_path, monkeypatch, capsys):
+    forward = Hardware.forward
+
+    def in_little_memory(self, network, images):
+        if torch.is_grad_enabled() and images.numel() > 60_000:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return forward(self, network, images)
+
+    monkeypatch.setattr(Hardware, "forward", in_little_memory)
+    data = write_folder(tmp_path / "data", 2, 0, lambda seed: scan(seed, (32, 32, 24)))
+    run = train(data, tmp_path / "run", iterations=1, device="cuda")
+    said = "4 crops of 32x32x24 did not fit the GPU's memory"
+    assert f"{said}. Planning again, with 2 crops" in capsys.readouterr().out
+    assert said in (run / "configs" / "plan.yaml").read_text() and weights(run)
+    with pytest.raises(InputError, match="ran out of memory while training"):
+        train(data, tmp_path / "given", iterations=1, device="cuda", batch_size=4, patch_size=[32, 32, 24])
 
 
 def test_a_rehearsal_leaves_the_run_as_it_would_be(fake, cohort, tmp_path, monkeypatch):

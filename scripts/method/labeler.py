@@ -13,6 +13,7 @@ from ..labels.pieces import keep_largest
 from ..pipeline.sliding_windows import SlidingWindows
 from .batch import Batch
 from .ensembles import Ensemble, Votes
+from .largest_piece import keep_largest_on_device
 from .teachers import Teachers
 
 
@@ -67,9 +68,14 @@ class PseudoLabeler(nn.Module):
         """The pseudo-labelled crops, and figures to log."""
         batch, figures = self.vote(images, self.teachers.predict(images), labeled, student, path, progress, rng)
         if self.one_piece and batch.soft is None:
-            pieces = [keep_largest(label, self.one_piece) for label in batch.label[:, 0].cpu().numpy()]
-            batch = replace(batch, label=torch.from_numpy(np.stack(pieces)[:, None]).to(images.device))
+            batch = replace(batch, label=self._largest_pieces(batch.label))
         return batch, figures
+
+    def _largest_pieces(self, labels: Tensor) -> Tensor:
+        if labels.device.type == "cuda":
+            return keep_largest_on_device(labels, self.one_piece, self.teachers.labels.channels)
+        pieces = [keep_largest(label, self.one_piece) for label in labels[:, 0].cpu().numpy()]
+        return torch.from_numpy(np.stack(pieces)[:, None]).to(labels.device)
 
     def vote(
         self,

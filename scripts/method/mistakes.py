@@ -42,8 +42,7 @@ class MistakeFinder:
     def __call__(self, step: Step, network: nn.Module) -> None:
         labels = self.sampler.labels
         for index in self.rota.due(step):
-            image, truth = self.sampler.dataset[index]
-            images = torch.tensor(image[None], dtype=torch.float32, device=next(network.parameters()).device)
+            images, truth = self.sampler.dataset.whole_scan(index, next(network.parameters()).device)
             with eval_mode(network):
                 guess, _ = labels.label_map(self.inferer(images, partial(self.forward, network)))
             assert truth is not None

@@ -84,8 +84,8 @@ class TileShuffle:
     def __call__(self, labeled: Batch, unlabeled: Batch, path: int, rng: Generator) -> Batch:
         batch = join(labeled, unlabeled)
         samples, _, *shape = batch.image.shape
-        draws = torch.from_numpy(rng.random((samples, 1, *[self.tiles] * len(shape)))).to(batch.image.device)
-        dealt = draws.argsort(0)
+        draws = torch.from_numpy(rng.random((samples, 1, *[self.tiles] * len(shape))))
+        dealt = draws.argsort(0).to(batch.image.device, non_blocking=True)
 
         def move(x: Tensor, origin: Tensor) -> Tensor:
             for axis, length in enumerate(shape, 2):

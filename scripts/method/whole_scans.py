@@ -89,9 +89,8 @@ class LabelWholeScans(PseudoLabelSource):
         self, index: int, step: Step, path: int, labeled: Draw, student: nn.Module
     ) -> tuple[Entry, dict[str, Tensor]]:
         teachers = self.labeler.teachers
-        image, drawn = self.bank.dataset[index]
+        images, drawn = self.bank.dataset.whole_scan(index, self.stream.device)
         undrawn_classes = self.bank.dataset.undrawn_classes(index)
-        images = torch.tensor(image[None], dtype=torch.float32, device=self.stream.device)
         searcher = path % len(teachers.networks)
         found = teachers.probabilities(teachers.networks[searcher], images, self.inferer)
         raw, certainty = self.labels.label_map(found)

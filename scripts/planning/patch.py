@@ -53,8 +53,10 @@ def _plan_batch(plan: Plan, step_voxels: float, scan_voxels: float) -> int:
     return int(plan.choose("batch_size", 4 if step_voxels >= 4 * wanted else 2, reason))
 
 
-def plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float, work_per_second: float) -> None:
-    """`spacings` are those of the training scans."""
+def plan_patch(
+    plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float, work_per_second: float, most_voxels: float
+) -> None:
+    """`spacings` are those of the training scans. A step of `most_voxels` fills the device's memory."""
     native = np.median(spacings, 0)
     sizes = np.array([record.image.shape for record in survey.training]) * spacings  # millimetres
     scan = np.median(sizes, 0)
@@ -67,7 +69,7 @@ def plan_patch(plan: Plan, survey: Survey, spacings: np.ndarray, minutes: float,
         if given and np.shape(given[0] if name == "strides" else given) != (dims,):
             raise InputError(f"{name} is {given}, but spatial_dims is {dims}: give one size per axis.")
 
-    step_voxels = _step_voxels(minutes, work_per_second)
+    step_voxels = min(_step_voxels(minutes, work_per_second), most_voxels)
     allowance = step_voxels / _plan_batch(plan, step_voxels, (scan / native)[axes].prod())
     allowance = float(np.clip(allowance, *PATCH_VOXELS))
     view = np.minimum(_view(survey, spacings, scan, ~_thick(native)), scan)

@@ -35,7 +35,7 @@ def make_plan(survey: Survey, settings: dict[str, Any], hardware: "Hardware") ->
     spacings = _plan_geometry(plan, survey)
     minutes = settings["minutes"] or LONGEST_DEFAULT_MINUTES
     work_per_second *= plan_width(plan, minutes, work_per_second)
-    plan_patch(plan, survey, spacings, minutes, work_per_second)
+    plan_patch(plan, survey, spacings, minutes, work_per_second, hardware.fitting_voxels(len(plan.settings["classes"])))
     plan_symmetry(plan, survey)
     steps_per_minute = 60 * work_per_second / (plan.settings["batch_size"] * math.prod(plan.settings["patch_size"]))
     steps = _plan_budget(plan, steps_per_minute)
