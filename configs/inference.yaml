@@ -15,6 +15,7 @@ classes: {anterior: 1, posterior: 2}
 regions: null
 one_piece: [0, 1, 2]
 sure_pieces: []
+usual_places: []
 channels: 1
 channel_suffixes: {}
 intensity: [robust]
@@ -97,6 +98,7 @@ postprocessor:
   labels: "@label_scheme"
   one_piece: $@label_scheme.indices(@one_piece if @keep_largest else [])
   sure_pieces: $@label_scheme.indices(@sure_pieces if @keep_largest else [])
+  usual_places: "@usual_places"
 
 model:
   _target_: scripts.inference.model.Model

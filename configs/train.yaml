@@ -23,6 +23,7 @@ classes: $@plan.classes
 regions: $@plan.regions
 one_piece: $@plan.one_piece
 sure_pieces: $@plan.sure_pieces
+usual_places: $@plan.usual_places
 channels: $@plan.channels
 channel_suffixes: $@plan.channel_suffixes
 intensity: $@plan.intensity
@@ -55,6 +56,7 @@ ema_decay: $@defaults.ema_decay
 sse_threshold: $@defaults.sse_threshold
 box_ratio: $@defaults.box_ratio
 small_box_ratio: $@defaults.small_box_ratio
+paste_share: $@defaults.paste_share
 foreground_share: $@defaults.foreground_share
 plausible_only: $@defaults.plausible_only
 freeze_norms: $@defaults.freeze_norms
@@ -168,11 +170,12 @@ scan_inferer:
   patch_size: "@patch_size"
   slice_axis: "@slice_axis"
   network_strides: $@strides if @whole_scans else None
+cached_places: $@labeled_stream::sampler.usual_places if @usual_places else {}
 mistakes:
   _target_: scripts.method.mistakes.MistakeFinder
   sampler: "@labeled_stream::sampler"
   inferer: "@scan_inferer"
-  forward: $@hardware.forward
+  hardware: "@hardware"
 
 # Both stages.
 schedule:
@@ -194,7 +197,7 @@ mask: {_target_: scripts.method.masks.Box, ratio: "@box_ratio"}
 segmentation_loss: {_target_: scripts.method.loss.LogDiceCrossEntropy, labels: "@label_scheme"}
 
 # Pre-training.
-pretrain_mixer: {_target_: scripts.method.mixers.CopyPaste, mask: "@mask", both_ways: true}
+pretrain_mixer: {_target_: scripts.method.mixers.CopyPaste, mask: "@mask", both_ways: true, share: "@paste_share"}
 pretrain_rate: {_target_: scripts.training.schedule.Cosine, peak: "@learning_rate"}
 
 # Self-training.
@@ -219,9 +222,13 @@ pseudo_labels:
   stream: "@bank_stream"
   labeled: "@labeled_stream::sampler"
   inferer: "@scan_inferer"
+  hardware: "@hardware"
   one_piece: $@label_scheme.indices(@one_piece)
   sure_pieces: $@label_scheme.indices(@sure_pieces)
+  places: "@cached_places"
   plausible_only: "@plausible_only"
+  sure: 0.9
+  interval: 8
 crop_labels: # the paper's way, for `pseudo_labels`
   _target_: scripts.method.pseudo_labels.LabelEachCrop
   labeler: "@labeler"
@@ -232,6 +239,7 @@ mixer:
   _target_: scripts.method.mixers.DoubleCopyPaste
   first: {_target_: scripts.method.masks.Box, ratio: "@small_box_ratio"}
   second: "@mask"
+  share: "@paste_share"
 loss: {_target_: scripts.method.loss.MaskedLoss, segmentation: "@segmentation_loss", alpha: "@alpha"}
 rate: {_target_: scripts.training.schedule.Cosine, peak: $0.6 * @learning_rate}
 
@@ -277,6 +285,7 @@ train:
       one_piece: $@label_scheme.indices(@one_piece if @keep_largest else [])
       sure_pieces: $@label_scheme.indices(@sure_pieces if @keep_largest else [])
       network_strides: $@strides if @whole_scans else None
+      places: "@cached_places"
     - _target_: scripts.training.checkpoints.Checkpointer
       path: $@plan.checkpoint_file
       seconds: "@checkpoint_seconds"

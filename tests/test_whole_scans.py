@@ -1,5 +1,7 @@
 """Pseudo-labels from whole scans, and the parts of the recipe that serve them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -10,9 +12,9 @@ from torch import nn
 
 from dcpseg.scripts.labels.pieces import PieceRule
 from dcpseg.scripts.method.base import Step
-from dcpseg.scripts.method.batch import PSEUDO, REAL
+from dcpseg.scripts.method.batch import PSEUDO, REAL, labeled_batch
 from dcpseg.scripts.method.loss import LogDiceCrossEntropy
-from dcpseg.scripts.method.whole_scans import plausible_volumes
+from dcpseg.scripts.method.whole_scans import plausible_volumes, unsure
 from dcpseg.scripts.model.run import model_config
 from dcpseg.scripts.pipeline import bank, sliding_windows
 from dcpseg.scripts.pipeline.normalise import Normaliser
@@ -124,7 +126,8 @@ def test_false_foreground_in_labelled_scans_is_found(parts):
 
 
 def test_a_class_that_a_label_lacks_may_be_absent_and_lesions_may_differ_more_than_organs():
-    least, most = plausible_volumes(np.array([[100, 100, 100], [100, 100, 0]]), one_piece=[1])
+    labeled = SimpleNamespace(volumes=np.array([[100, 100, 100], [100, 100, 0]]), usual_volumes=np.full(3, 100))
+    least, most = plausible_volumes(labeled, one_piece=[1])
     assert least.tolist() == [40, 12.5, 0] and most.tolist() == [375, 1200, 1200]
 
 
@@ -180,6 +183,56 @@ def test_a_sure_piece_stays_however_small_and_a_doubtful_one_goes():
     assert np.array_equal(PieceRule(sure_pieces=[1])(label, certainty), large | small)
     assert np.array_equal(PieceRule(sure_pieces=[1])(label, np.full(SHAPE, 0.7)), label)
     assert np.array_equal(PieceRule(one_piece=[1])(label, certainty), large)
+
+
+def test_an_organ_in_its_usual_place_beats_a_larger_look_alike_but_not_a_far_larger_piece():
+    usual, larger = ball(SHAPE, (6, 12, 12), 3), ball(SHAPE, (24, 12, 12), 5)
+    speck = ball(SHAPE, (6, 12, 12), 1)
+    rule = PieceRule(one_piece=[1], places={1: np.array([0.2, 0.5, 0.5])})
+    certainty = np.ones(SHAPE)
+    label = (usual | larger).astype(np.uint8)
+    assert np.array_equal(rule(label, certainty), usual)
+    assert np.array_equal(rule((speck | larger).astype(np.uint8), certainty), larger)
+    box = np.s_[2:31, 5:20, 5:20]
+    assert np.array_equal(rule(label[box], certainty[box], (box, SHAPE)), usual[box])
+
+
+def test_a_stored_model_knows_its_organs_place(tmp_path):
+    data = write_folder(tmp_path / "data", 4, 0, lambda seed: organ(seed, decoy=False), affine=EYE)
+    run = train(data, tmp_path / "run", iterations=80, batch_size=2, mirror_axes=[], turn_plane=[])
+    image, label = organ(0, radius=3, decoy=False)
+    look_alike = ball(SHAPE, (25, 12, 12), 4)
+    scan = save(tmp_path / "new.nii", image + 5 * look_alike.astype(np.float32), EYE)
+    by_place = load(*predict(run, scan, tmp_path / "place"))[0]
+    by_size = load(*predict(run, scan, tmp_path / "size", usual_places=[]))[0]
+    assert by_place[label > 0].mean() > 0.7 and not by_place[look_alike].any()
+    assert by_size[look_alike].mean() > 0.7 and not by_size[label > 0].any()
+
+
+def test_unsure_voxels_are_left_out_but_never_most_of_a_class():
+    guess = np.array([0, 0, 0, 1, 1, 1, 2, 2, 2])
+    certainty = np.array([0.6, 0.7, 0.99, 0.6, 0.95, 0.99, 0.5, 0.6, 0.7])
+    assert np.flatnonzero(unsure(guess, certainty, 0.9)).tolist() == [0, 1, 3, 6]
+
+
+def test_a_lesions_further_piece_is_learnt_neither_as_lesion_nor_as_background(tmp_path):
+    data = write_folder(tmp_path / "data", 4, 4, organ, affine=EYE)
+    parts = components(data, tmp_path / "run", patch_size=[12, 12, 12], one_piece=[], sure_pieces=[1])
+    parts["teachers"].networks = nn.ModuleList([Bright(), Bright()])
+    draw(parts, 0)
+    label, left_out = parts["pseudo_labels"].bank.crop_label(0, None, np.zeros(3, int), np.array(SHAPE))
+    assert np.array_equal(left_out, ball(SHAPE, (26, 12, 12), 2))
+    assert np.array_equal(label & ~left_out, organ(4)[1])
+
+
+def test_half_of_the_steps_keep_their_crops_whole(parts):
+    whole = 0
+    for index in range(100):
+        labeled, pseudo = draw(parts, index)
+        batch = parts["mixer"](labeled_batch(labeled), pseudo.batch, 0, np.random.default_rng([1, index]))
+        first, second = batch.halves()
+        whole += bool((first.source == REAL).all() and (second.source == PSEUDO).all())
+    assert 35 < whole < 65
 
 
 def test_a_second_lesion_is_predicted_although_every_label_has_one(tmp_path):

@@ -32,4 +32,6 @@ crop_blank: false
 whole_scans: false
 foreground_share: 0
 one_piece: all
+usual_places: []
+paste_share: 1
 blending: constant

@@ -1,4 +1,4 @@
-# What configs of formats 1 and 2 said, and what they say now. migrations.py applies this to stored configs and to
+# What configs of earlier formats said, and what they say now. migrations.py applies this to stored configs and to
 # users' overlays and flags. It must never follow a shipped default, as a stored run keeps the parts it began with.
 
 # The start of a `_target_`. The first match wins.
@@ -31,7 +31,10 @@ added_arguments:
   scripts.method.teachers.Teachers: {labels: "@label_scheme"}
   scripts.pipeline.preprocess.Preprocessor: {labels: "@label_scheme"}
   scripts.training.handlers.PseudoLabelDice: {labeler: "@labeler"}
+  scripts.method.mistakes.MistakeFinder: {hardware: "@hardware"}
+  scripts.method.whole_scans.LabelWholeScans: {hardware: "@hardware"}
 dropped_arguments:
+  scripts.method.mistakes.MistakeFinder: [forward]
   scripts.inference.model.Postprocessor: [classes]
   scripts.pipeline.preprocess.Preprocessor: [classes, merge_classes]
 

@@ -66,6 +66,13 @@ PLAN = Section(
             "`one_piece` given, it takes none.",
             jobs=TRAIN + PREDICT,
         ),
+        _planned(
+            "usual_places",
+            list_of(list_of(SHARE, 3)),
+            "For each class, its middle in the labels, as fractions of the scan. `one_piece` prefers a piece there to "
+            "a look-alike elsewhere, unless that is up to ten times larger. With `[]`, size alone decides.",
+            jobs=TRAIN + PREDICT,
+        ),
         _planned("channels", COUNT, "The number of channels.", jobs=TRAIN + PREDICT, inherited=True),
         _planned(
             "channel_suffixes",

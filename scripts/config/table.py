@@ -64,6 +64,7 @@ METHOD = Section(
         ),
         Setting("box_ratio", _RATIO, "2/3", "The side of the second paste's box, as a share of the patch."),
         Setting("small_box_ratio", _RATIO, "1/3", "The side of the first paste's box."),
+        Setting("paste_share", SHARE, 0.5, "The share of steps whose crops are pasted into each other."),
         Setting("foreground_share", SHARE, "2/3", "How often a crop is aimed at the foreground."),
         Setting(
             "plausible_only",

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..hardware import Hardware
-from ..labels.pieces import PieceRule
+from ..labels.pieces import Frame, PieceRule
 from ..labels.scheme import LabelScheme
 from ..model.profile import Profile
 from ..model.run import RunFolder
@@ -24,14 +24,24 @@ SLAB_VALUES = 2**28  # class probabilities stitched at a time: 1 GB
 
 @dataclass
 class Postprocessor:
-    """Applies the `PieceRule` of these class indices. `labels` turns the result into label values."""
+    """Applies the `PieceRule` of these class indices. `labels` turns the result into label values.
+
+    `usual_places` has one place for each class, or none at all.
+    """
 
     labels: LabelScheme
     one_piece: Sequence[int]
     sure_pieces: Sequence[int] = ()
+    usual_places: Sequence[Sequence[float]] = ()
 
-    def __call__(self, indices: np.ndarray, certainty: np.ndarray) -> np.ndarray:
-        return PieceRule(self.one_piece, self.sure_pieces)(indices, certainty)
+    def __call__(self, indices: np.ndarray, certainty: np.ndarray, frame: Frame | None = None) -> np.ndarray:
+        by_value = dict(zip(self.labels.classes.values(), self.usual_places, strict=False))
+        places = {
+            index: np.mean([by_value[value] for value in members], 0)
+            for index, members in enumerate(self.labels.combinations)
+            if members and by_value
+        }
+        return PieceRule(self.one_piece, self.sure_pieces, places)(indices, certainty, frame)
 
 
 @dataclass

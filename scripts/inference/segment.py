@@ -65,7 +65,7 @@ def decide(
 
     box = box_around(labels.foreground(indices), np.zeros(3, int)) or (slice(0, 1),) * 3
     raw = indices[box].copy()
-    final = postprocessor(raw, certainty.numpy()[box])
+    final = postprocessor(raw, certainty.numpy()[box], (box, shape))
     indices[box] = final
     values = labels.decode(final)
     label = np.zeros(prepared.grid.shape, values.dtype, order="F")  # as files store it

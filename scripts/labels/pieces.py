@@ -1,7 +1,7 @@
 """Connected components. Voxels that touch by a face, an edge or a corner are connected."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import ndimage
@@ -9,6 +9,11 @@ from scipy import ndimage
 FOREGROUND = 0  # in a list of classes: all of them together
 SURE = 0.95  # the probability from which a model is sure of a voxel
 SURE_SHARE = 0.25  # of a piece's voxels: its core, as no model is sure of a surface
+USUAL_RADIUS = 0.25  # how far a structure's usual place reaches, as a share of the scan
+LEAST_CREDIT = 0.1  # of a piece far from that place, so that a large one still wins in another field of view
+
+Credit = Callable[[int, np.ndarray], np.ndarray]  # from a class and its pieces' centroids to the weight of each
+Frame = tuple[tuple[slice, ...], tuple[int, ...]]  # a box, and the shape of the scan that it lies in
 
 
 def pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,6 +41,11 @@ def balanced_size(sizes: np.ndarray) -> np.ndarray:
     return np.asarray(np.expm1(np.log1p(sizes).mean(-1)))
 
 
+def place_credit(distance: np.ndarray, least: float = LEAST_CREDIT) -> np.ndarray:
+    """How much a piece counts at this distance from the usual place, as a share of the scan: from 1 down to `least`."""
+    return np.asarray(least + (1 - least) * np.exp(-np.square(distance / USUAL_RADIUS)))
+
+
 def _masks(label: np.ndarray, classes: Iterable[int]) -> Iterator[tuple[int, tuple[slice, ...], np.ndarray]]:
     """Each of `classes` that is present, with a box around it and its mask there, as `label` is by then."""
     if classes := list(classes):
@@ -45,18 +55,25 @@ def _masks(label: np.ndarray, classes: Iterable[int]) -> Iterator[tuple[int, tup
                 yield index, box, label[box] > 0 if index == FOREGROUND else label[box] == index
 
 
-def keep_largest(label: np.ndarray, classes: Iterable[int]) -> np.ndarray:
-    """`label` with all but the largest piece of each of `classes`, in turn, made background."""
+def keep_largest(label: np.ndarray, classes: Iterable[int], credit: Credit | None = None) -> np.ndarray:
+    """`label` with all but the largest piece of each of `classes`, in turn, made background.
+
+    With `credit`, each piece's size is weighed by its place.
+    """
     label = label.copy()
     for index, box, mask in _masks(label, classes):
         numbered, sizes = pieces(mask)
         if len(sizes) > 1:
+            owners = numbered[mask]
+            weights = np.ones(len(sizes))
+            if credit:
+                centroids = np.transpose([np.bincount(owners, along)[1:] / sizes for along in mask.nonzero()])
+                weights = credit(index, centroids + [side.start for side in box])
             if index == FOREGROUND:
-                owners = numbered[mask]
                 values = label[box][mask]
                 by_class = [np.bincount(owners[values == v], minlength=len(sizes) + 1) for v in np.unique(values)]
                 sizes = balanced_size(np.transpose(by_class)[1:])
-            label[box][mask & (numbered != sizes.argmax() + 1)] = 0
+            label[box][mask & (numbered != (weights * sizes).argmax() + 1)] = 0
     return label
 
 
@@ -85,10 +102,26 @@ class PieceRule:
     Args:
         one_piece: the class indices that keep only their largest piece.
         sure_pieces: the class indices that keep their largest piece, and every other that the model is sure of.
+        places: by class index, the middle of the class in the labels, as fractions of the scan. With a place, a
+            class of `one_piece` prefers a piece there to a larger look-alike elsewhere.
     """
 
     one_piece: Sequence[int] = ()
     sure_pieces: Sequence[int] = ()
+    places: Mapping[int, np.ndarray] = field(default_factory=dict)
 
-    def __call__(self, label: np.ndarray, certainty: np.ndarray) -> np.ndarray:
-        return keep_sure(keep_largest(label, self.one_piece), certainty, self.sure_pieces)
+    def __call__(self, label: np.ndarray, certainty: np.ndarray, frame: Frame | None = None) -> np.ndarray:
+        """`frame` tells where the maps lie in the scan, if they are a part of it."""
+        return keep_sure(self.main_pieces(label, self.one_piece, frame), certainty, self.sure_pieces)
+
+    def main_pieces(self, label: np.ndarray, classes: Sequence[int], frame: Frame | None = None) -> np.ndarray:
+        """`label` with one piece of each of `classes`: the largest, allowing for its place."""
+        box, shape = frame or (tuple(slice(0, n) for n in label.shape), label.shape)
+
+        def credit(index: int, centroids: np.ndarray) -> np.ndarray:
+            place = np.mean([place for other, place in self.places.items() if index in (other, FOREGROUND)], 0)
+            fractions = (centroids + [side.start for side in box] + 0.5) / shape
+            return place_credit(np.linalg.norm(fractions - place, axis=1))
+
+        has_places = self.places and set(classes) <= {FOREGROUND, *self.places}
+        return keep_largest(label, classes, credit if has_places else None)

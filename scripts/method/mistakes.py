@@ -3,13 +3,13 @@
 from functools import partial
 
 import torch
-from monai.networks import eval_mode
 from torch import nn
 
+from ..hardware import Hardware
 from ..pipeline.aligned import AlignedSampler
 from ..pipeline.sample import spread_points
 from ..pipeline.sliding_windows import SlidingWindows
-from .base import Forward, Stateful, Step
+from .base import Stateful, Step
 from .rota import Rota
 
 
@@ -19,17 +19,22 @@ class MistakeFinder:
     Args:
         sampler: crops the labelled scans.
         inferer: runs a network over a whole scan.
-        forward: runs a network on images.
+        hardware: runs a network on images.
         effort: see `Rota`.
         rounds: see `Rota`.
     """
 
     def __init__(
-        self, sampler: AlignedSampler, inferer: SlidingWindows, forward: Forward, effort: float = 0.1, rounds: int = 12
+        self,
+        sampler: AlignedSampler,
+        inferer: SlidingWindows,
+        hardware: Hardware,
+        effort: float = 0.1,
+        rounds: int = 12,
     ) -> None:
         self.sampler = sampler
         self.inferer = inferer
-        self.forward = forward
+        self.hardware = hardware
         self.rota = Rota(sampler, effort, rounds)
         self.restart()
 
@@ -42,9 +47,9 @@ class MistakeFinder:
     def __call__(self, step: Step, network: nn.Module) -> None:
         labels = self.sampler.labels
         for index in self.rota.due(step):
-            images, truth = self.sampler.dataset.whole_scan(index, next(network.parameters()).device)
-            with eval_mode(network):
-                guess, _ = labels.label_map(self.inferer(images, partial(self.forward, network)))
+            images, truth = self.sampler.dataset.whole_scan(index, self.hardware.device)
+            predict = partial(self.hardware.forward, self.hardware.frozen(network))
+            guess, _ = labels.label_map(self.inferer(images, predict))
             assert truth is not None
             wrong = guess != labels.overlay(guess, truth, self.sampler.dataset.undrawn_classes(index))
             self.sampler.mistakes[index] = spread_points(labels.foreground(guess) & wrong)

@@ -14,19 +14,25 @@ Mask = Callable[[Tensor, Generator], Tensor]
 Mixer = Callable[[Batch, Batch, int, Generator], Batch]
 
 
+def _skips(share: float, rng: Generator) -> bool:
+    """Whether this step is not among the `share` that paste."""
+    return share < 1 and rng.random() >= share
+
+
 @dataclass
 class CopyPaste:
     """Pre-training: `a * M + b * (1 - M)` over the two halves of a labelled batch.
 
     `both_ways` adds `b * M + a * (1 - M)`, so that no voxel of the batch goes unused.
-    With no mask, the batch is left as it is.
+    With no mask, and in all but the `share` of steps, the batch is left as it is.
     """
 
     mask: Mask | None
     both_ways: bool = False
+    share: float = 1.0
 
     def __call__(self, labeled: Batch, rng: Generator) -> Batch:
-        if self.mask is None:
+        if self.mask is None or _skips(self.share, rng):
             return labeled
         a, b = labeled.halves()
         mask = self.mask(labeled.image, rng)
@@ -38,15 +44,20 @@ class DoubleCopyPaste:
     """Equations 1 to 12. A paste without a mask is skipped: BCP has no `first`.
 
     `flag_first=False` weighs the loss by the second mask alone, as if the first paste moved no label.
+    Only the `share` of steps paste. The others take one labelled and one pseudo-labelled group as they are, as a
+    structure in a whole scan is known by its true surroundings.
     """
 
     first: Mask | None
     second: Mask | None
     flag_first: bool = True
+    share: float = 1.0
 
     def __call__(self, labeled: Batch, unlabeled: Batch, path: int, rng: Generator) -> Batch:
         la, lb = labeled.halves()  # the paper's names: labelled or unlabelled, of group a or b
         ua, ub = unlabeled.halves()
+        if _skips(self.share, rng):
+            return join(la, ub)
         if self.first is not None:
             mask = self.first(labeled.image, rng)
             if path == A:

@@ -18,12 +18,14 @@ class Rota:
         sampler: has the scans, and the size of a step's batch.
         effort: the voxels of whole scans that each step earns, as a share of its batch's.
         rounds: how often a scan may have its turn in one stage.
+        interval: the steps from one batch of turns to the next.
     """
 
-    def __init__(self, sampler: Sampler, effort: float, rounds: int) -> None:
+    def __init__(self, sampler: Sampler, effort: float, rounds: int, interval: int = 1) -> None:
         self.dataset = sampler.dataset
-        self.earned = effort * sampler.cropping.batch_size * math.prod(sampler.cropping.patch_size)
+        self.earned = interval * effort * sampler.cropping.batch_size * math.prod(sampler.cropping.patch_size)
         self.rounds = rounds
+        self.interval = interval
         self.restart(0.0)
 
     def restart(self, first_turn: float) -> None:
@@ -33,6 +35,8 @@ class Rota:
 
     def due(self, step: Step, at_least: int = 0) -> Iterator[int]:
         """The scans that this step can afford. The first `at_least` of them are free."""
+        if step.index % self.interval:
+            return
         # A raised budget sets the progress back.
         self.next_turns = np.minimum(self.next_turns, step.progress + 1 / self.rounds)
         self.balance = min(self.balance, 0) + self.earned

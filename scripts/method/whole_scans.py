@@ -3,13 +3,14 @@
 A crop cannot show whether the organ in it is the real one, or whether its size is plausible. A whole scan can.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..hardware import Hardware
 from ..labels.expected_dice import expected_dice, expected_voxels
 from ..labels.pieces import PieceRule, box_around
 from ..labels.scheme import BACKGROUND
@@ -35,16 +36,23 @@ class LabelWholeScans(PseudoLabelSource):
     The path's teacher searches the scan. The other looks again around what it found, at the mirror image if one is
     safe, and the ensemble decides between them. In a scan that is partly drawn, the drawn voxels overrule both.
 
+    What the teachers are unsure of is left out of the loss, so that outlines are learnt from the labels and cannot
+    creep. So are the further pieces of a lesion, which may be findings or look-alikes.
+
     Args:
         labeler: has the teachers, and applies the ensemble.
         stream: draws crops from a `Bank`.
         labeled: knows the labels' volumes.
         inferer: runs a network over a whole scan.
+        hardware: makes the teachers' quick copies.
         one_piece: see `PieceRule`.
         sure_pieces: see `PieceRule`.
+        places: see `PieceRule`.
         plausible_only: admit a scan only if its volumes are like those of the labels.
+        sure: the probability below which a voxel is left out.
         effort: see `Rota`.
         rounds: see `Rota`.
+        interval: see `Rota`.
     """
 
     def __init__(
@@ -53,11 +61,15 @@ class LabelWholeScans(PseudoLabelSource):
         stream: Stream,
         labeled: LabeledSampler,
         inferer: SlidingWindows,
+        hardware: Hardware,
         one_piece: Sequence[int] = (),
         sure_pieces: Sequence[int] = (),
+        places: Mapping[int, np.ndarray] | None = None,
         plausible_only: bool = True,
+        sure: float = 0.0,
         effort: float = 0.7,
         rounds: int = 12,
+        interval: int = 1,
     ) -> None:
         super().__init__(labeler)
         assert isinstance(stream.sampler, Bank)
@@ -65,16 +77,22 @@ class LabelWholeScans(PseudoLabelSource):
         self.bank = stream.sampler
         self.labels = self.bank.labels
         self.inferer = inferer
-        self.piece_rule = PieceRule(one_piece, sure_pieces)
+        self.hardware = hardware
+        self.piece_rule = PieceRule(one_piece, sure_pieces, places or {})
+        self.sure = sure
+        self.lesions = [index for index in sure_pieces if labeled.is_single(index)]
         self.plausible_only = plausible_only
-        self.rota = Rota(self.bank, effort, rounds)
-        self.least, self.most = plausible_volumes(labeled.volumes, one_piece)
+        self.rota = Rota(self.bank, effort, rounds, interval)
+        self.least, self.most = plausible_volumes(labeled, one_piece)
 
     def __call__(self, step: Step, path: int, labeled: Draw, student: nn.Module) -> PseudoLabels:
         figures: dict[str, Tensor] = {}
-        for index in self.rota.due(step, at_least=FIRST_SCANS if step.index == 0 else 0):
-            entry, figures = self._label(index, step, path, labeled, student)
-            self.bank.add(index, entry)
+        if due := list(self.rota.due(step, at_least=FIRST_SCANS if step.index == 0 else 0)):
+            networks = self.labeler.teachers.networks
+            teachers = [teacher if teacher.training else self.hardware.frozen(teacher) for teacher in networks]
+            for index in due:
+                entry, figures = self._label(index, teachers, step, path, labeled, student)
+                self.bank.add(index, entry)
             figures["admitted_share"] = torch.tensor(len(self.bank.admitted) / len(self.bank.entries))
         if not self.bank.admitted:  # paste labelled crops into each other, as in pre-training
             first, second = labeled_batch(labeled).halves()
@@ -86,13 +104,12 @@ class LabelWholeScans(PseudoLabelSource):
 
     @torch.no_grad()
     def _label(
-        self, index: int, step: Step, path: int, labeled: Draw, student: nn.Module
+        self, index: int, teachers: list[nn.Module], step: Step, path: int, labeled: Draw, student: nn.Module
     ) -> tuple[Entry, dict[str, Tensor]]:
-        teachers = self.labeler.teachers
         images, drawn = self.bank.dataset.whole_scan(index, self.stream.device)
         undrawn_classes = self.bank.dataset.undrawn_classes(index)
-        searcher = path % len(teachers.networks)
-        found = teachers.probabilities(teachers.networks[searcher], images, self.inferer)
+        searcher = path % len(teachers)
+        found = self.labeler.teachers.probabilities(teachers[searcher], images, self.inferer)
         raw, certainty = self.labels.label_map(found)
         cleaned = self.piece_rule(raw, certainty)
         if drawn is not None:
@@ -104,26 +121,29 @@ class LabelWholeScans(PseudoLabelSource):
         images = images[:, :, *box]
         probabilities = [
             found[:, :, *box] if number == searcher else self.inferer(images, self._second_look(teacher))
-            for number, teacher in enumerate(teachers.networks)
+            for number, teacher in enumerate(teachers)
         ]
         batch, figures = self.labeler.vote(
             images, probabilities, labeled_batch(labeled), student, path, step.progress, step.rng, self.inferer
         )
         mean = torch.stack(probabilities).mean(0)
-        label = self.piece_rule(batch.label[0, 0].cpu().numpy(), self.labels.label_map(mean)[1])
-        left_out = (batch.source[0, 0] == IGNORED).cpu().numpy()
+        guess, certainty = self.labels.label_map(mean)
+        frame = box, raw.shape
+        label = self.piece_rule(batch.label[0, 0].cpu().numpy(), certainty, frame)
+        left_out = (batch.source[0, 0] == IGNORED).cpu().numpy() | unsure(guess, certainty, self.sure)
+        left_out |= label != self.piece_rule.main_pieces(label, self.lesions, frame)
         if drawn is not None:
             label = self.labels.overlay(label, drawn[box], undrawn_classes)
             is_open = (drawn[box] == BACKGROUND) & bool(undrawn_classes)
             left_out &= is_open | ~self.labels.drawn(drawn[box])
         volumes = np.bincount(label.ravel(), minlength=self.labels.channels)[1:]
         chances = mean[0].cpu().numpy()
-        certainty = np.take_along_axis(chances, label[None], 0)[0]
+        chance_of_label = np.take_along_axis(chances, label[None], 0)[0]
         entry = Entry(
             maps=np.stack([label, left_out]),
             start=np.array([side.start for side in box]),
             mistakes=mistakes,
-            confidence=float(expected_dice(label, certainty, expected_voxels(chances)).mean()),
+            confidence=float(expected_dice(label, chance_of_label, expected_voxels(chances)).mean()),
             plausible=not self.plausible_only or bool(((self.least <= volumes) & (volumes <= self.most)).all()),
         )
         return entry, figures
@@ -135,12 +155,21 @@ class LabelWholeScans(PseudoLabelSource):
         return super().state() | {"bank": self.bank, "bank_rota": self.rota}
 
 
-def plausible_volumes(volumes: np.ndarray, one_piece: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Per class, the least and most voxels, from the labels' `volumes` as (scan, class).
+def unsure(guess: np.ndarray, certainty: np.ndarray, sure: float) -> np.ndarray:
+    """Where the probability of `guess` is below `sure`. The surer half of each class always counts as sure."""
+    limits = np.full(guess.max() + 1, sure)
+    for index in np.unique(guess[guess != BACKGROUND]):
+        limits[index] = min(sure, np.median(certainty[guess == index]))
+    return np.asarray(certainty < limits[guess])
+
+
+def plausible_volumes(labeled: LabeledSampler, one_piece: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Per class, the least and most voxels.
 
     Whatever a label has is plausible, so a class that one of them lacks may be absent.
     """
-    usual = np.array([np.median(column[column > 0]) if column.any() else 0.0 for column in volumes.T])
+    usual = labeled.usual_volumes
     is_organ = np.isin(np.arange(len(usual)) + 1, one_piece)
     least, most = np.where(is_organ[:, None], ORGAN_VOLUMES, OTHER_VOLUMES).T * usual
+    volumes = labeled.volumes
     return np.minimum(least, volumes.min(0, initial=usual.max())), np.maximum(most, volumes.max(0, initial=0))

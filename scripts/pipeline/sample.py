@@ -1,6 +1,7 @@
 """Where to crop: around the labels' foreground, and around what the teachers find in unlabelled scans."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,11 +12,12 @@ from torch import Tensor
 
 from ..io.volume import patch_axes, window
 from ..labels.partial import estimate_whole
-from ..labels.pieces import FOREGROUND, balanced_size
+from ..labels.pieces import FOREGROUND, balanced_size, pieces, place_credit
 from ..labels.scheme import LabelScheme
 from .cache import CachedVolumes
 
 POINTS_PER_CLASS = 1000  # voxels kept to aim at, in each label: enough to cover a structure
+MAIN_SHARE = 0.9  # of a class that is one piece: a coarse grid may break off the rest
 NEAR_DRAWN = 0.25  # of the patch: the furthest that a crop's centre may lie from a drawn voxel
 
 
@@ -166,13 +168,27 @@ class LabeledSampler(Sampler):
             if groups := list(self.points[-1].values()):
                 self.places += [(points + 0.5) / label.shape for points in groups]
                 self.extent = np.maximum(self.extent, np.ptp(np.concatenate(groups), axis=0) + 1)
-        usual = np.ma.median(np.ma.masked_equal(self.volumes, 0), 0).filled(0)
+        self.usual_volumes = np.ma.median(np.ma.masked_equal(self.volumes, 0), 0).filled(0)  # where a class is present
         for index in range(len(self.dataset)):  # a class that is not drawn is no sign that it may be absent
             columns = [class_index - 1 for class_index in self.dataset.undrawn_classes(index)]
-            self.volumes[index, columns] = usual[columns]
+            self.volumes[index, columns] = self.usual_volumes[columns]
 
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
         return pick(list(self.points[index].values()), rng)
+
+    @property
+    def usual_places(self) -> dict[int, np.ndarray]:
+        """By class index: its middle, as fractions of the cached scans, which may have lost a blank border."""
+        middles = defaultdict(list)
+        for scan, groups in enumerate(self.points):
+            for index, points in groups.items():
+                middles[index].append((points.mean(0) + 0.5) / self.dataset[scan][0].shape[1:])
+        return {index: np.mean(found, 0) for index, found in middles.items()}
+
+    def is_single(self, index: int) -> bool:
+        """Whether this class is one piece, give or take crumbs, in every label that has it."""
+        masks = (self.dataset[scan][1] == index for scan, groups in enumerate(self.points) if index in groups)
+        return all(sizes.max() >= MAIN_SHARE * sizes.sum() for _, sizes in map(pieces, masks))
 
     def _steps(self, index: int) -> np.ndarray:
         spacing = self.dataset.transform.spacing
@@ -216,7 +232,6 @@ class UnlabeledSampler(Sampler):
     FADE = 0.8  # what is left of a detection's size after a visit: half of it after three
     FOLLOW = 0.75  # the share of aimed crops that go to the detection; the rest keep trying the usual places
     LEAST_CREDIT = 0.2  # of a detection far from the usual places, so that a large one can still win there
-    USUAL_RADIUS = 0.25  # how far the usual places reach, as a share of the scan
 
     def __init__(
         self, dataset: CachedVolumes, cropping: Cropping, labeled: LabeledSampler, one_piece: Sequence[int] = ()
@@ -272,7 +287,7 @@ class UnlabeledSampler(Sampler):
     def _credit(self, place: np.ndarray) -> float:
         """A detection counts in full where labelled scans have foreground, and for less the further it is."""
         distance = np.linalg.norm(self.usual - place, axis=1).min()
-        return float(self.LEAST_CREDIT + (1 - self.LEAST_CREDIT) * np.exp(-((distance / self.USUAL_RADIUS) ** 2)))
+        return float(place_credit(distance, self.LEAST_CREDIT))
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"finds": torch.from_numpy(self.detections)}  # its name in checkpoints of every format

@@ -34,9 +34,22 @@ def plan_pieces(plan: Plan, survey: Survey) -> None:
     others = [] if one_piece == "all" or plan.was_given("one_piece") else [v for v in candidates if v not in one_piece]
     reason = "organs in several pieces, and other structures in one: further pieces stay if the model is sure of them"
     plan.choose("sure_pieces", others, reason)
+    reason = "each class's middle in the labels, as fractions of the scan"
+    plan.choose("usual_places", [_usual_place(survey.records["labeled"], value) for value in values], reason)
+    if len(plan.settings["usual_places"]) not in (0, len(values)):
+        raise InputError(f"usual_places needs one place for each of the {len(values)} classes, or none at all.")
     for name, known in (("one_piece", [FOREGROUND, *values]), ("sure_pieces", values)):
         if plan.settings[name] != "all" and (stray := set(plan.settings[name]) - set(known)):
             raise InputError(f"{name} names {sorted(stray)}, but the classes are {values}.")
+
+
+def _usual_place(records: Sequence[Record], value: int) -> list[float]:
+    middles = [
+        (record.label.structures[value].centroid + 0.5) / record.image.shape
+        for record in records
+        if record.label and value in record.label.structures
+    ]
+    return list(np.mean(middles, 0).round(2).tolist())
 
 
 def _is_single(labels: Sequence[LabelFacts], value: int) -> bool:

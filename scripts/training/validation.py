@@ -1,6 +1,6 @@
 """Choosing the model on the validation list."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class Validator:
         one_piece: the class indices of which only the largest piece is kept.
         sure_pieces: those that also keep the pieces that the model is sure of.
         network_strides: the steps down of a network that takes whole scans.
+        places: see `PieceRule`.
     """
 
     def __init__(
@@ -41,10 +42,11 @@ class Validator:
         one_piece: Sequence[int],
         sure_pieces: Sequence[int] = (),
         network_strides: Sequence[Sequence[int]] | None = None,
+        places: Mapping[int, np.ndarray] | None = None,
     ) -> None:
         self.dataset = dataset
         self.labels = dataset.transform.labels
-        self.piece_rule = PieceRule(one_piece, sure_pieces)
+        self.piece_rule = PieceRule(one_piece, sure_pieces, places or {})
         self.marks = np.linspace(0.5, 1, checks + 1)[1:]
         self.inferer = quick_inferer(self.labels, patch_size, slice_axis, network_strides)
         self.passed = 0
