@@ -67,9 +67,3 @@ def _judged_and_scored(run: RunFolder) -> tuple[np.ndarray, np.ndarray, np.ndarr
     confidence = np.array([float(by_case[case]["confidence"]) for case in dice])
     unusual = np.array([UNLIKE in by_case[case]["flags"] for case in dice])
     return confidence, unusual, np.array(list(dice.values()))
-
-
-if __name__ == "__main__":
-    import fire
-
-    fire.Fire(failures)

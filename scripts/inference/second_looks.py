@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from monai.utils import ensure_tuple
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -53,7 +54,8 @@ def _look(model: Model, image: Tensor, look: Look) -> tuple[np.ndarray, np.ndarr
     shown = turned(image.movedim(axis + 1, 0) * look.contrast, look.degrees).movedim(0, axis + 1)
     windows = model.inferer
     quick = copy(model)
-    quick.inferer = quick_inferer(labels, windows.roi_size, windows.slice_axis or 0, windows.network_strides)
+    patch = ensure_tuple(windows.roi_size)
+    quick.inferer = quick_inferer(labels, patch, windows.slice_axis or 0, windows.network_strides)
     decisions = []
     for start, stop, offset, slab in quick.slabs(shown, axis):
         planes = slab.movedim(axis + 1, 0)[start - offset : stop - offset]

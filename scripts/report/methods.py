@@ -46,8 +46,10 @@ def _class_of(part: Any) -> str:
 def _training(config: Config, record: Mapping[str, Any], cohort: Cohort) -> Iterator[str]:
     versions = record["versions"]
     cases = record["cases"]
+    *others, last = config["classes"]
+    structures = f"{', '.join(others)} and {last}" if others else last
     yield (
-        f"We segmented {', '.join(config['classes'])} with a {config['spatial_dims']}D "
+        f"We segmented {structures} with a {config['spatial_dims']}D "
         f"{_class_of(config['network_def'])}, using dcpseg {versions['dcpseg']} "
         f"(MONAI {versions['monai']}, PyTorch {versions['torch']})."
     )
