@@ -42,7 +42,8 @@ class Rota:
         self.balance = min(self.balance, 0) + self.earned
         while (at_least > 0 or self.balance > 0) and (self.next_turns <= step.progress).any():
             index = int(step.rng.choice(np.flatnonzero(self.next_turns == self.next_turns.min())))
-            self.next_turns[index] = step.progress + 1 / self.rounds
+            last_in_line = np.nextafter(self.next_turns.max(), np.inf)
+            self.next_turns[index] = max(step.progress + 1 / self.rounds, last_in_line)
             self.balance -= 0 if at_least > 0 else self.dataset[index][0][0].size
             at_least -= 1
             yield index

@@ -187,7 +187,8 @@ class LabeledSampler(Sampler):
 
     def is_single(self, index: int) -> bool:
         """Whether this class is one piece, give or take crumbs, in every label that has it."""
-        masks = (self.dataset[scan][1] == index for scan, groups in enumerate(self.points) if index in groups)
+        labels = (self.dataset[scan][1] for scan, groups in enumerate(self.points) if index in groups)
+        masks = (np.asarray(label == index) for label in labels)
         return all(sizes.max() >= MAIN_SHARE * sizes.sum() for _, sizes in map(pieces, masks))
 
     def _steps(self, index: int) -> np.ndarray:
