@@ -13,10 +13,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from ..io.volume import Volume
-from ..labels.overlaps import combination_of
+from ..labels.overlaps import combination_of, values_in
 from .subjects import SUBJECT
 
 _SEALED = "sealed "
@@ -40,8 +38,7 @@ def _kept(name: str, text: str) -> tuple[str, float]:
 
 def _entry(label: Volume) -> str:
     """Equal for maps that differ only in their format, or in that 1 and 4 have become 1 and 2, or 1 has become 255."""
-    values = np.unique(label.data[label.data > 0]).tolist()
-    combinations = {value: combination_of(value, label.overlaps) for value in values}
+    combinations = {value: combination_of(value, label.overlaps) for value in values_in(label.data)}
     ranks = {number: rank for rank, number in enumerate(sorted(set().union(*combinations.values())), 1)}
     overlaps = {value: frozenset(ranks[number] for number in members) for value, members in combinations.items()}
     return f"maps/{replace(label, overlaps=overlaps).fingerprint()}"

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..errors import InputError
-from ..labels.overlaps import Overlaps, renumber, values_by_class
+from ..labels.overlaps import Overlaps, renumber, values_by_class, values_in
 
 MAX_CLASSES = 255
 MOST_BLUR = 0.45  # a scale slope leaves each value nearer to its whole number than to the next
@@ -39,9 +39,7 @@ def _is_blurred(array: np.ndarray) -> bool:
 
 def label_values(label: np.ndarray, name: object) -> list[int]:
     """The label's values other than 0, in rising order."""
-    voxels = label.ravel("K")
-    changed = voxels[1:][voxels[1:] != voxels[:-1]]  # far fewer, and with every value but the first voxel's
-    values = [value for value in np.union1d(changed, voxels[:1]).tolist() if value > 0]
+    values = values_in(label)
     if len(values) > MAX_CLASSES:
         raise InputError(f"{name}: has {len(values)} values, past the limit of {MAX_CLASSES}. Is it an image?")
     return values

@@ -14,6 +14,13 @@ def combination_of(value: int, overlaps: Overlaps) -> Combination:
     return overlaps.get(value, frozenset({value} - {0}))
 
 
+def values_in(label: np.ndarray) -> list[int]:
+    """The label's values other than 0, in rising order. It reads them as they lie in memory, in any layout."""
+    voxels = label.ravel("K")
+    changed = voxels[1:][voxels[1:] != voxels[:-1]]  # far fewer, and with every value but the first voxel's
+    return [value for value in np.union1d(changed, voxels[:1]).tolist() if value > 0]
+
+
 def values_by_class(values: Iterable[int], overlaps: Overlaps) -> dict[int, list[int]]:
     """For each class in a map with these `values`: the values that make it up."""
     found: dict[int, list[int]] = {}
@@ -31,7 +38,8 @@ def class_mask(label: np.ndarray, number: int, overlaps: Overlaps) -> np.ndarray
 
 
 def voxels_by_class(label: np.ndarray, overlaps: Overlaps) -> dict[int, int]:
-    values, counts = np.unique(label[label > 0], return_counts=True)
+    stored = label.ravel("K")
+    values, counts = np.unique(stored[stored > 0], return_counts=True)
     voxels = dict(zip(values.tolist(), counts.tolist(), strict=True))
     return {number: sum(voxels[value] for value in own) for number, own in values_by_class(voxels, overlaps).items()}
 
@@ -61,7 +69,7 @@ def in_standard_values(label: np.ndarray, overlaps: Overlaps) -> np.ndarray:
     """The same map whichever values its combinations were given, so that two files of it can be compared."""
     if not overlaps:
         return label
-    combinations = {value: combination_of(value, overlaps) for value in np.unique(label[label > 0]).tolist()}
+    combinations = {value: combination_of(value, overlaps) for value in values_in(label)}
     shared = sorted({tuple(sorted(members)) for members in combinations.values() if len(members) > 1})
     highest = max((number for members in combinations.values() for number in members), default=0)
     standard = {frozenset(members): value for value, members in enumerate(shared, highest + 1)}
