@@ -11,7 +11,7 @@ from monai.data import MetaTensor
 
 from .. import api
 from ..cohort.cases import Case
-from ..cohort.datalists import class_names, datalist_case, read_object
+from ..cohort.datalists import datalist_case, read_object
 from ..cohort.subjects import subject_key, with_subjects
 from ..cohort.values import label_values
 from ..config.layering import read_yaml
@@ -67,7 +67,7 @@ class DCPAlgo(BundleAlgo):
             key: [e for e in entries if e not in held_out and subject_key(e["subject"] or "") not in subjects]
             for key, entries in (("training", training), ("unlabeled", unlabeled))
         }
-        described = {"labels": class_names(datalist), "modality": datalist.get("modality") or source.get("modality")}
+        described = {"labels": datalist.get("labels"), "modality": datalist.get("modality") or source.get("modality")}
         write_json(file, fold | {"test": held_out} | described)
 
     def train(self, train_params: dict[str, Any] | None = None, device_setting: dict[str, Any] | None = None) -> Any:
