@@ -15,25 +15,25 @@ classes: {anterior: 1, posterior: 2}
 regions: null
 one_piece: [0, 1, 2]
 sure_pieces: []
-usual_places: []
+usual_places: [[0.45, 0.7, 0.33], [0.4, 0.34, 0.54]]
 channels: 1
 channel_suffixes: {}
 intensity: [robust]
 windows: [null]
-clip_intensity: true
-crop_blank: false
+clip_intensity: false
+crop_blank: true
 geometry: world
 assumed_spacing: [1.0, 1.0, 1.0]
 spacing: [1.0, 1.0, 1.0]
 spatial_dims: 3
 slice_axis: 0
-patch_size: [32, 48, 32]
-strides: [[2, 2, 2], [2, 2, 2], [2, 2, 2]]
-width: 16
-max_width: 128
+patch_size: [24, 40, 32]
+strides: [[2, 2, 2], [2, 2, 2], [1, 2, 2]]
+width: 8
+max_width: 64
 whole_scans: true
 mirror_axes: []
-window_stride: [4, 6, 4]
+window_stride: [3, 5, 4]
 use_channels: null
 merge_classes: false
 crop_to_nonzero: false

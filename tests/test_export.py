@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -21,6 +22,7 @@ import dcpseg
 from dcpseg.scripts.config.components import Components
 from dcpseg.scripts.config.layering import read_yaml
 from dcpseg.scripts.errors import InputError
+from dcpseg.scripts.jobs import export
 
 CHECKS = [sys.executable, Path(__file__).with_name("bundle_checks.py")]
 
@@ -134,6 +136,30 @@ def test_an_unscored_2d_model_with_awkward_names_exports_and_nothing_is_overwrit
         command("export", model, "--out", tmp_path / "c", "--url", "somewhere")
     with pytest.raises(SystemExit, match="Did you mean '--onnx'"):
         command("export", model, "--out", tmp_path / "c", "--onx")
+
+
+def test_only_a_python_that_torchscript_does_not_support_exports_without_it(stored, cohort, tmp_path, monkeypatch):
+    def broken(*arguments):
+        raise RuntimeError("cannot load")
+
+    monkeypatch.setattr(torch.jit, "load", broken)  # the last step, when the file has been written
+    monkeypatch.setattr(export, "LAST_PYTHON_OF_TORCHSCRIPT", sys.version_info[:2])
+    with pytest.raises(RuntimeError, match="cannot load"):
+        dcpseg.export(stored, tmp_path / "b")
+    monkeypatch.setattr(export, "LAST_PYTHON_OF_TORCHSCRIPT", (3, 0))
+    bundle = dcpseg.export(stored, tmp_path / "b")
+    assert not (bundle / "models" / "model.ts").exists()
+    assert "model.ts" not in (bundle / "docs" / "README.md").read_text()
+    file = save(tmp_path / "a.nii.gz", scan(40)[0])
+    found, expected = (load(predict(model, file, tmp_path / f"by-{model.name}")[0])[0] for model in (bundle, stored))
+    assert expected.any()
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_a_bundle_lists_every_package_that_dcpseg_needs():
+    needed = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
+    listed = json.loads((REPOSITORY / "configs" / "metadata.json").read_text())["required_packages_version"]
+    assert {name.lower() for name in [*listed, "monai", "numpy", "torch"]} == {n.split(">")[0].lower() for n in needed}
 
 
 def test_a_clone_is_a_zoo_bundle_that_segments_the_hippocampus(shared_data, tmp_path):

@@ -74,12 +74,13 @@ def make_metadata(run: RunFolder, config: Config) -> dict[str, Any]:
     }
     formats["outputs"]["pred"] |= both | {
         "num_channels": labels.channels,
+        # By label value, which is the channel's index unless values are skipped. MONAI Label names segments by it.
         "channel_def": {"0": "background"} | {str(value): _inert(name) for value, name in meanings.items()},
     }
     return dict(metadata)
 
 
-def make_card(run: RunFolder, config: Config, metadata: dict[str, Any], onnx: bool) -> str:
+def make_card(run: RunFolder, config: Config, metadata: dict[str, Any], onnx: bool, torchscript: bool = True) -> str:
     record = run.record()
     names = LabelScheme(config["classes"]).names
     tables = [
@@ -90,4 +91,5 @@ def make_card(run: RunFolder, config: Config, metadata: dict[str, Any], onnx: bo
     environment = Environment(loader=FileSystemLoader(Path(__file__).parent), undefined=StrictUndefined)
     environment.filters["text"] = markdown_text
     template = environment.get_template("card.md")
-    return template.render(config=config, record=record, metadata=metadata, tables=tables, onnx=onnx) + "\n"
+    forms = {"onnx": onnx, "torchscript": torchscript}
+    return template.render(config=config, record=record, metadata=metadata, tables=tables, **forms) + "\n"
