@@ -118,7 +118,7 @@ def compare(
         data: a datalist or a folder of scans. With no test or validation cases, it is cross-validated.
         out: the folder for the runs, table.md and table.csv.
         methods: the rows, such as supervised,bcp,dcp,dcp+strict. Each is compared with the first.
-        table: the rows of one of the papers' ablations instead: dcp-4 to dcp-8, dcp-6-pancreas, or bcp-1 to bcp-4.
+        table: the rows of one of the papers' tables instead: dcp-1 to dcp-8, dcp-6-pancreas, or bcp-1 to bcp-4.
         seeds: the seeds, such as 0,1,2.
     """
     from .jobs.compare import run_comparison

@@ -8,7 +8,7 @@ from helpers import REPOSITORY
 from dcpseg.scripts import CONFIGS
 from dcpseg.scripts.cli import COMMANDS
 from dcpseg.scripts.config import table
-from dcpseg.scripts.config.layering import read_yaml, stored_config, training_config
+from dcpseg.scripts.config.layering import read_yaml, training_config
 from dcpseg.scripts.config.manual import updated_page
 from dcpseg.scripts.config.setting import Setting
 from dcpseg.scripts.config.table import SECTIONS, SETTINGS
@@ -36,8 +36,6 @@ def test_the_configs_agree_with_the_table(file, job):
         assert job in setting.jobs, name
         if setting.planned:
             assert job == "predict" or value == f"$@plan.{name}"  # inference.yaml holds the shipped model's plan
-        elif job == "predict" and name in ("clip_intensity", "crop_blank"):  # as the shipped model was trained
-            assert value == stored_config(REPOSITORY / "tests/stored/format-2/configs/inference.yaml")[name]
         elif value == f"$@defaults.{name}":
             assert job == "train"
         elif setting.default is None:
@@ -66,7 +64,7 @@ def test_a_declaration_alone_makes_a_setting(monkeypatch):
 def test_help_lists_the_commands_settings(command, capsys):
     command("predict", "--help")
     shown = "".join(capsys.readouterr())
-    assert "--window_batch" in shown and "Sliding windows per pass of the network [4]" in shown
+    assert "--window_batch" in shown and "Sets how many sliding windows are predicted at once [4]" in shown
     assert "--learning_rate" not in shown
 
 

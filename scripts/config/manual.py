@@ -6,13 +6,21 @@
 import re
 import sys
 from collections.abc import Container
+from dataclasses import replace
 from pathlib import Path
 
-from .setting import Setting
-from .table import SECTIONS
+from .setting import Section, Setting
+from .table import COMMON, SECTIONS, SETTINGS
 
 MARKER = "<!-- The rest is written from scripts/config by: python -m dcpseg.scripts.config.manual docs/settings.md -->"
 _ARGUMENTS = ("dataset_dir", "output_dir", "bundle_root", "predictions_dir", "labels_dir")  # the commands' own
+
+
+def _sections() -> list[Section]:
+    """The common settings, and then each section without them."""
+    common = Section("Common settings", [SETTINGS[name] for name in COMMON])
+    others = [replace(section, settings=[s for s in section.settings if s.name not in COMMON]) for section in SECTIONS]
+    return [common, *others]
 
 
 def _default(setting: Setting) -> str:
@@ -32,7 +40,7 @@ def _summary(setting: Setting) -> str:
 def help_text(names: Container[str]) -> str:
     """A line for each of these settings, under the sections' titles."""
     lines = []
-    for section in SECTIONS:
+    for section in _sections():
         settings = [s for s in section.settings if s.name in names and s.name not in _ARGUMENTS]
         if settings:
             lines += ["", section.title]
@@ -45,11 +53,11 @@ def help_text(names: Container[str]) -> str:
 def updated_page(page: str) -> str:
     """`page` with a table for each section after the marker."""
     lines = [page.partition(MARKER)[0] + MARKER]
-    for section in SECTIONS:
+    for section in _sections():
         lines += ["", f"## {section.title}", ""]
         if section.introduction:
             lines += [section.introduction, ""]
-        lines += ["| Id | Default | For | Meaning |", "|---|---|---|---|"]
+        lines += ["| Setting | Default | For | What it does |", "|---|---|---|---|"]
         lines += [f"| `{s.name}` | {_default(s)} | {', '.join(s.jobs)} | {s.help} |" for s in section.settings]
     return "\n".join(lines) + "\n"
 

@@ -15,49 +15,67 @@ def _named_lists(value: Any) -> dict[str, list[int]]:
 READING = Section(
     "Reading the data",
     [
-        Setting("splits_dir", path, None, "The folder with the [case lists](data.md#layouts).", housekeeping=True),
-        Setting("labeled", COUNT, None, "How many training labels to keep. The rest are hidden."),
+        Setting(
+            "splits_dir",
+            path,
+            None,
+            "Names the folder that holds the [case lists](data.md#case-lists).",
+            housekeeping=True,
+        ),
+        Setting("labeled", COUNT, None, "Keeps this many training labels, and hides the rest."),
         Setting(
             "series",
             list_of(text),
             [],
-            "The [series to use](dicom.md#picking-series) where a study has several, by modality or description. "
-            "Several are a scan's channels.",
+            "Picks the [series to use](dicom.md#picking-series), by modality or description. Several series become a "
+            "scan's channels.",
             jobs=TRAIN + PREDICT + EVALUATE,
         ),
         Setting(
             "structures",
             list_of(text),
             [],
-            "The [structures to use](dicom.md#picking-structures) from RTSTRUCT, SEG or mask files, each with any "
-            "other spellings.",
+            "Picks the [structures to use](dicom.md#picking-structures) from RTSTRUCT, SEG or mask files.",
             jobs=TRAIN + EVALUATE,
         ),
         Setting(
             "derivatives",
             text,
             None,
-            "The pipeline whose labels to use in a [BIDS data set](data.md#bids), or a part of their names.",
+            "Picks the labels of a [BIDS data set](data.md#bids), by their pipeline or a part of their names.",
             jobs=TRAIN + EVALUATE,
         ),
         Setting(
             "format",
             choice("nifti", "slicer", "seg", "rtstruct", "stl"),
             None,
-            "The [format of the predictions](data.md#predictions): `nifti`, `slicer`, `seg`, `rtstruct` or `stl`. "
-            "By default it is each scan's own.",
+            "Writes [predictions](predicting.md#formats) as `nifti`, `slicer`, `seg`, `rtstruct` or `stl`. By "
+            "default, each has its scan's format.",
             jobs=PREDICT,
         ),
-        Setting("use_channels", list_of(INDEX), None, "The channels to keep.", jobs=TRAIN + PREDICT, inherited=True),
         Setting(
-            "merge_classes", flag, False, "Every label value but 0 is one class.", jobs=TRAIN + PREDICT, inherited=True
+            "use_channels",
+            list_of(INDEX),
+            None,
+            "Keeps only these channels, counted from 0.",
+            jobs=TRAIN + PREDICT,
+            inherited=True,
+        ),
+        Setting(
+            "merge_classes",
+            flag,
+            False,
+            "Makes one class of all label values but 0.",
+            jobs=TRAIN + PREDICT,
+            inherited=True,
         ),
         Setting(
             "regions",
             _named_lists,
             None,
-            "Each class's label values, where [classes overlap](labelling.md#nested-and-overlapping-regions), as in "
-            "`{tumour: [1, 2], core: [2]}`. The plan takes them from `dataset.json`, or from structures that overlap.",
+            "Lists the label values of [classes that overlap](classes.md#nested-and-overlapping-regions). An example "
+            "is `{tumour: [1, 2], core: [2]}`. The plan takes them from `dataset.json`, or from structures that "
+            "overlap.",
             jobs=TRAIN + PREDICT + EVALUATE,
             planned=True,
         ),
@@ -65,30 +83,30 @@ READING = Section(
             "ignore",
             COUNT,
             None,
-            "The label value that marks voxels as [not drawn](labelling.md#scribbles-and-boxes).",
+            "Names the label value that marks voxels as [not drawn](labelling.md#scribbles-and-boxes).",
             jobs=TRAIN + EVALUATE,
         ),
         Setting(
             "drawn_on",
             choice("auto", "slices", "volume"),
             "auto",
-            "Whether labels are drawn on [separate `slices`](labelling.md#slices) or on the whole `volume`. "
-            "By default their shapes tell.",
+            "Says whether labels are drawn on [separate `slices`](labelling.md#slices) or on the whole `volume`. By "
+            "default, their shapes tell.",
             jobs=TRAIN + EVALUATE,
         ),
         Setting(
             "missing_classes",
             choice("ask", "absent", "undrawn"),
             "ask",
-            "Whether a class that a label lacks is `absent` from its scan, or only "
-            "[`undrawn`](labelling.md#unfinished-classes).",
+            "Says whether a class that a label lacks is `absent` or only [`undrawn`](labelling.md#unfinished-classes).",
             jobs=TRAIN + EVALUATE,
         ),
         Setting(
             "label_grid",
             choice("world", "voxels"),
             "world",
-            "With `voxels`, a label of its scan's size is taken voxel for voxel if their headers disagree.",
+            "Lays a label on its scan by its place in the `world`, or by its `voxels`. Use `voxels` where the two "
+            "have the same size but [their headers disagree](formats.md#geometry).",
             jobs=TRAIN + EVALUATE,
             housekeeping=True,
         ),
@@ -96,7 +114,7 @@ READING = Section(
             "nifti_form",
             choice("auto", "qform", "sform"),
             "auto",
-            "Which of a NIfTI header's two [placements](data.md#geometry) to trust where they disagree.",
+            "Says whether to trust a NIfTI header's [`qform` or `sform`](formats.md#geometry) where they disagree.",
             jobs=TRAIN + PREDICT + EVALUATE,
             housekeeping=True,
         ),
@@ -104,7 +122,8 @@ READING = Section(
             "accept",
             list_of(text),
             [],
-            "The cases that [`check` refuses as unusual](data.md#what-check-finds), but that you have found right.",
+            "Accepts cases that [`check` refuses as unusual](checking.md#what-stops-a-training), once you have found "
+            "them right.",
             housekeeping=True,
         ),
     ],

@@ -9,31 +9,50 @@ from .values import COUNT, INDEX, POSITIVE, SHARE, choice, flag, list_of, number
 
 _RATIO = number(0, 1, above=True)
 
-JOB = Section(
-    "The job",
+PATHS = Section(
+    "Paths",
     [
         Setting(
             "dataset_dir",
             path,
             None,
-            "The command's DATA or IMAGES.",
+            "Names the scans. It is the command's DATA or IMAGES.",
             jobs=TRAIN + PREDICT + EVALUATE,
             housekeeping=True,
         ),
-        Setting("output_dir", path, None, "The command's `--out`.", jobs=TRAIN + PREDICT + EVALUATE, housekeeping=True),
-        Setting("bundle_root", path, ".", "The command's MODEL.", jobs=TRAIN + PREDICT + EVALUATE, housekeeping=True),
-        Setting("predictions_dir", path, None, "The label maps to score.", jobs=EVALUATE),
-        Setting("labels_dir", path, None, "The references to score them against.", jobs=EVALUATE),
-        Setting("method", choice(*overlay_names("methods")), "dcp", "The [training method](comparing.md)."),
-        Setting("preset", choice(*overlay_names("presets")), None, "The [published protocol](comparing.md) to follow."),
-        Setting("variant", list_of(choice(*overlay_names("variants"))), [], "[Changes to the method](comparing.md)."),
-        Setting("init", path, None, "A [model to start from](trust.md#starting-from-a-model)."),
+        Setting(
+            "output_dir",
+            path,
+            None,
+            "Names the folder to write to. It is the command's `--out`.",
+            jobs=TRAIN + PREDICT + EVALUATE,
+            housekeeping=True,
+        ),
+        Setting(
+            "bundle_root",
+            path,
+            ".",
+            "Names the model. It is the command's MODEL.",
+            jobs=TRAIN + PREDICT + EVALUATE,
+            housekeeping=True,
+        ),
+        Setting("predictions_dir", path, None, "Names the label maps to score.", jobs=EVALUATE),
+        Setting("labels_dir", path, None, "Names the references to score them against.", jobs=EVALUATE),
+    ],
+    "The `dcpseg` command takes these as its own arguments. Python and `python -m monai.bundle run` use these names.",
+)
+
+RUNNING = Section(
+    "Running",
+    [
+        Setting("init", path, None, "Starts from [an earlier model](improving.md#starting-from-a-model)."),
         Setting("seed", number(0, 2**32 - 1, whole=True), 0, "Decides every random draw."),
         Setting(
             "device",
             str,
             "auto",
-            "`auto` takes a CUDA GPU, else Apple's if it has the 3D operations, else the CPU.",
+            "Says where to compute, such as `cpu` or `cuda`. `auto` takes a CUDA GPU if there is one, else an Apple "
+            "GPU that has the 3D operations, else the CPU.",
             jobs=TRAIN + PREDICT,
             housekeeping=True,
         ),
@@ -41,48 +60,74 @@ JOB = Section(
             "precision",
             choice("auto", "float32", "bfloat16", "float16"),
             "auto",
-            "The number format. `auto` takes `bfloat16` where the hardware has it, `float16` with loss scaling on "
-            "older GPUs, else `float32`.",
+            "Sets the number format. `auto` takes `bfloat16` where the hardware has it, `float16` with loss scaling "
+            "on older GPUs, and `float32` elsewhere.",
             jobs=TRAIN + PREDICT,
         ),
-        Setting("distributed", flag, False, "[Train under torchrun](runs.md#several-gpus-or-machines)."),
+        Setting(
+            "distributed",
+            flag,
+            False,
+            "Trains in [several processes](runs.md#several-gpus-or-machines), under torchrun.",
+        ),
     ],
 )
 
 METHOD = Section(
     "The method",
     [
-        Setting("self_training", flag, True, "False trains on the labels alone, as `--method supervised` does."),
-        Setting("learning_rate", POSITIVE, 0.008, "The peak learning rate. Self-training peaks at 0.6 of it."),
-        Setting("alpha", number(0), 0.5, "The weight of the pseudo-labelled region in the loss."),
-        Setting("ema_decay", SHARE, 0.99, "How much of itself a teacher keeps at each of its updates."),
+        Setting(
+            "method", choice(*overlay_names("methods")), "dcp", "Chooses the [training method](comparing.md#methods)."
+        ),
+        Setting(
+            "preset", choice(*overlay_names("presets")), None, "Follows a [published protocol](presets.md#presets)."
+        ),
+        Setting(
+            "variant",
+            list_of(choice(*overlay_names("variants"))),
+            [],
+            "Applies [changes to the method](presets.md#the-papers-tables).",
+        ),
+        Setting(
+            "self_training",
+            flag,
+            True,
+            "Learns from the unlabelled scans too. With false, it trains on the labels alone, as `--method "
+            "supervised` does.",
+        ),
+        Setting(
+            "learning_rate", POSITIVE, 0.008, "Sets the highest learning rate. Self-training reaches 0.6 times this."
+        ),
+        Setting("alpha", number(0), 0.5, "Weighs pseudo-labelled voxels in the loss, where labelled ones weigh 1."),
+        Setting("ema_decay", SHARE, 0.99, "Says how much of its own weights a teacher keeps at each update."),
         Setting(
             "sse_threshold",
             SHARE,
             None,
-            "The teachers' disagreement above which a sample is hard. Null follows its running median.",
+            "Sets how far the teachers must disagree for a sample to count as hard. By default it follows the running "
+            "median of their disagreement.",
         ),
-        Setting("box_ratio", _RATIO, "2/3", "The side of the second paste's box, as a share of the patch."),
-        Setting("small_box_ratio", _RATIO, "1/3", "The side of the first paste's box."),
-        Setting("paste_share", SHARE, 0.5, "The share of steps whose crops are pasted into each other."),
-        Setting("foreground_share", SHARE, "2/3", "How often a crop is aimed at the foreground."),
+        Setting("box_ratio", _RATIO, "2/3", "Sets the side of the second paste's box, as a share of the patch."),
+        Setting("small_box_ratio", _RATIO, "1/3", "Sets the side of the first paste's box, as a share of the patch."),
+        Setting("paste_share", SHARE, 0.5, "Sets the share of steps in which crops are pasted into each other."),
+        Setting("foreground_share", SHARE, "2/3", "Sets the share of steps whose crops are aimed at a structure."),
         Setting(
             "plausible_only",
             flag,
             True,
-            "Learn only from scans whose pseudo-labels have [plausible volumes](method.md#whole-scans).",
+            "Learns only from pseudo-labels that have [plausible volumes](method.md#whole-scans).",
         ),
         Setting(
             "freeze_norms",
             SHARE,
             0.1,
-            "The share of the budget after which batch norm keeps its statistics. 1 never freezes them.",
+            "Freezes batch norm's statistics after this share of the budget. With 1, they are never frozen.",
         ),
         Setting(
             "clip_intensity",
             flag,
             False,
-            "Clip intensities at their limits. By default they go on rising slowly, so that a hot lesion stays hot.",
+            "Clips extreme intensities. By default they are only compressed, so that a bright lesion stays bright.",
             jobs=TRAIN + PREDICT,
             inherited=True,
         ),
@@ -90,7 +135,8 @@ METHOD = Section(
             "crop_blank",
             flag,
             True,
-            "Leave out a scan's border where it holds only the scan's lowest value. It is predicted as background.",
+            "Leaves out a scan's blank border. That border holds only the scan's lowest value, and is predicted as "
+            "background.",
             jobs=TRAIN + PREDICT,
             inherited=True,
         ),
@@ -104,24 +150,39 @@ PREDICTION = Section(
             "blending",
             choice("gaussian", "constant"),
             "gaussian",
-            "How overlapping sliding windows are weighed: `gaussian` or `constant`.",
+            "Weighs overlapping sliding windows, as `gaussian` or `constant`.",
             jobs=TRAIN + PREDICT,
         ),
-        Setting("window_batch", COUNT, 4, "Sliding windows per pass of the network.", jobs=PREDICT),
+        Setting("window_batch", COUNT, 4, "Sets how many sliding windows are predicted at once.", jobs=PREDICT),
         Setting(
             "probabilities",
             flag,
             False,
-            "Also write each class's [probability map](trust.md#confidence).",
+            "Also writes each class's [probability map](predicting.md#probabilities-and-ensembles).",
             jobs=PREDICT,
         ),
-        Setting("uncertainty", flag, False, "Also write the [uncertainty map](trust.md#confidence).", jobs=PREDICT),
-        Setting("other_models", list_of(path), [], "The rest of an ensemble, after `bundle_root`.", jobs=PREDICT),
         Setting(
-            "keep_largest", flag, True, "Apply `one_piece` and `sure_pieces` to predictions.", jobs=TRAIN + PREDICT
+            "uncertainty",
+            flag,
+            False,
+            "Also writes a [map of uncertainty](predicting.md#probabilities-and-ensembles).",
+            jobs=PREDICT,
+        ),
+        Setting("other_models", list_of(path), [], "Adds further models, to make an ensemble.", jobs=PREDICT),
+        Setting(
+            "keep_largest",
+            flag,
+            True,
+            "Removes [stray pieces](classes.md#stray-pieces) from predictions. `one_piece` and `sure_pieces` say "
+            "which.",
+            jobs=TRAIN + PREDICT,
         ),
         Setting(
-            "units", choice("mm", "voxels"), "mm", "The unit of HD95 and ASD: `mm` or `voxels`.", jobs=TRAIN + EVALUATE
+            "units",
+            choice("mm", "voxels"),
+            "mm",
+            "Gives the distances HD95 and ASD in `mm` or in `voxels`.",
+            jobs=TRAIN + EVALUATE,
         ),
     ],
 )
@@ -133,7 +194,7 @@ PROTOCOLS = Section(
             "crop_to_nonzero",
             flag,
             False,
-            "Crop to the box around the non-zero voxels.",
+            "Crops each scan to the box around its non-zero voxels.",
             jobs=TRAIN + PREDICT,
             inherited=True,
         ),
@@ -141,22 +202,28 @@ PROTOCOLS = Section(
             "crop_to_label",
             list_of(INDEX, 3),
             None,
-            "Crop to the label's box with this margin. It applies to every scan that has a label, hidden or held out.",
+            "Crops each scan to the box around its label, with this margin. It applies to hidden and held-out labels "
+            "too.",
             jobs=TRAIN + PREDICT,
         ),
         Setting(
-            "slice_size", list_of(COUNT, 2), None, "Resize each slice to this.", jobs=TRAIN + PREDICT, inherited=True
+            "slice_size",
+            list_of(COUNT, 2),
+            None,
+            "Resizes each slice to this many pixels.",
+            jobs=TRAIN + PREDICT,
+            inherited=True,
         ),
         Setting(
             "trust_hdf5",
             flag,
             False,
-            "Take HDF5 scans whose values lie within ±100 as already cropped and normalised.",
+            "Takes HDF5 scans as already cropped and normalised. Their values must lie within ±100.",
             jobs=TRAIN + PREDICT,
             inherited=True,
         ),
     ],
-    "The presets set these.",
+    "The [presets](presets.md) set these.",
 )
 
 UPKEEP = Section(
@@ -166,38 +233,42 @@ UPKEEP = Section(
             "folds",
             number(2, whole=True),
             None,
-            "Also [cross-validate](trust.md#accuracy-without-a-test-set), in this many folds.",
+            "Estimates the accuracy by [cross-validation](trust.md#accuracy-without-a-test-set) in this many folds.",
             housekeeping=True,
         ),
-        Setting("report", flag, True, "End with [report.html](trust.md#the-report).", housekeeping=True),
+        Setting(
+            "report", flag, True, "Writes [report.html](trust.md#the-report) when training ends.", housekeeping=True
+        ),
         Setting(
             "cache_dir",
             path,
             None,
-            "The folder for [the cache](runs.md#the-cache), in place of `RUN/cache`.",
+            "Keeps [the cache](runs.md#the-cache) in this folder, in place of `RUN/cache`.",
             housekeeping=True,
         ),
         Setting(
             "pretraining_dir",
             path,
             None,
-            "Where runs with an identical first stage share its result.",
+            "Lets runs with an identical first stage share it, through this folder.",
             housekeeping=True,
         ),
-        Setting("checkpoint_seconds", number(0), 60, "The time between checkpoints.", housekeeping=True),
-        Setting("log_interval", COUNT, 20, "The steps between logged scalars.", housekeeping=True),
+        Setting("checkpoint_seconds", number(0), 60, "Sets the time between checkpoints.", housekeeping=True),
+        Setting("log_interval", COUNT, 20, "Sets the number of steps between log entries.", housekeeping=True),
         Setting(
             "log_pseudo_dice",
             flag,
             False,
-            "[Log the pseudo-labels' Dice](runs.md#logged-scalars) against hidden labels.",
+            "[Logs the Dice](runs.md#logged-scalars) of pseudo-labels against hidden labels.",
             housekeeping=True,
         ),
     ],
-    "These, the paths and the device may change when a run is resumed.",
+    "These may change when a run is resumed, and so may `folds`, `device` and the paths.",
 )
 
-SECTIONS = (JOB, READING, PLAN, METHOD, PREDICTION, PROTOCOLS, UPKEEP)
+SECTIONS = (READING, PREDICTION, RUNNING, UPKEEP, PLAN, METHOD, PROTOCOLS, PATHS)  # researchers' settings come late
+# What most users change. The settings page and `--help` show these first, and not in their own sections.
+COMMON = ("minutes", "classes", "folds", "init", "series", "structures", "format", "keep_largest", "device")
 SETTINGS = {setting.name: setting for section in SECTIONS for setting in section.settings}
 HOUSEKEEPING = {name for name, setting in SETTINGS.items() if setting.housekeeping}
 INHERITED = [name for name, setting in SETTINGS.items() if setting.inherited]

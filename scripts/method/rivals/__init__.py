@@ -1,1 +1,1 @@
-"""The methods that the DCP paper compares with. docs/comparing.md says where each departs from its authors' code."""
+"""The methods that the DCP paper compares with. docs/rivals.md says where each departs from its authors' code."""
