@@ -43,7 +43,8 @@ def agreement(models: Sequence[Model], postprocessor: Postprocessor, image: Tens
     box = box_around(labels.foreground(found), np.ceil(CONTEXT * np.array(models[0].inferer.extent)).astype(int))
     if box is None:
         return np.zeros(len(labels.classes))
-    again = (postprocessor(*_look(model, image[:, *box], look)) for look, model in zip(LOOKS, itertools.cycle(models)))
+    looks = (_look(model, image[:, *box], look) for look, model in zip(LOOKS, itertools.cycle(models)))
+    again = (postprocessor(indices, certainty, (box, found.shape)) for indices, certainty in looks)
     return np.mean([_class_dice(labels, found[box], indices) for indices in again], 0)
 
 
