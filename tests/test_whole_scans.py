@@ -215,6 +215,13 @@ def test_unsure_voxels_are_left_out_but_never_most_of_a_class():
     assert np.flatnonzero(unsure(guess, certainty, 0.9)).tolist() == [0, 1, 3, 6]
 
 
+def test_where_the_teachers_differ_the_ensemble_decides(parts):
+    parts["teachers"].networks = nn.ModuleList([Bright(), Bright(99.0)])
+    draw(parts, 0)
+    label, left_out = parts["pseudo_labels"].bank.crop_label(0, None, np.zeros(3, int), np.array(SHAPE))
+    assert not label.any() and not left_out.any()
+
+
 def test_a_lesions_further_piece_is_learnt_neither_as_lesion_nor_as_background(tmp_path):
     data = write_folder(tmp_path / "data", 4, 4, organ, affine=EYE)
     parts = components(data, tmp_path / "run", patch_size=[12, 12, 12], one_piece=[], sure_pieces=[1])

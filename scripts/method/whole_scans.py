@@ -36,8 +36,8 @@ class LabelWholeScans(PseudoLabelSource):
     The path's teacher searches the scan. The other looks again around what it found, at the mirror image if one is
     safe, and the ensemble decides between them. In a scan that is partly drawn, the drawn voxels overrule both.
 
-    What the teachers are unsure of is left out of the loss, so that outlines are learnt from the labels and cannot
-    creep. So are the further pieces of a lesion, which may be findings or look-alikes.
+    Where the teachers agree but are unsure, voxels are left out of the loss, or outlines would creep outwards with
+    each round. So are the further pieces of a lesion, which may be findings or look-alikes.
 
     Args:
         labeler: has the teachers, and applies the ensemble.
@@ -49,7 +49,7 @@ class LabelWholeScans(PseudoLabelSource):
         sure_pieces: see `PieceRule`.
         places: see `PieceRule`.
         plausible_only: admit a scan only if its volumes are like those of the labels.
-        sure: the probability below which a voxel is left out.
+        sure: the probability below which an undisputed voxel is left out.
         effort: see `Rota`.
         rounds: see `Rota`.
         interval: see `Rota`.
@@ -130,7 +130,9 @@ class LabelWholeScans(PseudoLabelSource):
         guess, certainty = self.labels.label_map(mean)
         frame = box, raw.shape
         label = self.piece_rule(batch.label[0, 0].cpu().numpy(), certainty, frame)
-        left_out = (batch.source[0, 0] == IGNORED).cpu().numpy() | unsure(guess, certainty, self.sure)
+        is_undisputed = torch.cat([self.labels.most_likely(p) == batch.label for p in probabilities]).all(0)
+        left_out = (batch.source[0, 0] == IGNORED).cpu().numpy()
+        left_out |= is_undisputed[0].cpu().numpy() & unsure(guess, certainty, self.sure)
         left_out |= label != self.piece_rule.main_pieces(label, self.lesions, frame)
         if drawn is not None:
             label = self.labels.overlay(label, drawn[box], undrawn_classes)

@@ -168,7 +168,8 @@ class LabeledSampler(Sampler):
             if groups := list(self.points[-1].values()):
                 self.places += [(points + 0.5) / label.shape for points in groups]
                 self.extent = np.maximum(self.extent, np.ptp(np.concatenate(groups), axis=0) + 1)
-        self.usual_volumes = np.ma.median(np.ma.masked_equal(self.volumes, 0), 0).filled(0)  # where a class is present
+        present = (column[column > 0] for column in self.volumes.T)
+        self.usual_volumes = np.array([np.median(volumes) if len(volumes) else 0.0 for volumes in present])
         for index in range(len(self.dataset)):  # a class that is not drawn is no sign that it may be absent
             columns = [class_index - 1 for class_index in self.dataset.undrawn_classes(index)]
             self.volumes[index, columns] = self.usual_volumes[columns]
