@@ -30,7 +30,9 @@ class OutOfMemory(InputError):
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The one of `known` that `name` may be a slip for, whatever its case and punctuation."""
     plain = {re.sub(r"[\W_]", "", other.casefold()): other for other in known}
-    matches = difflib.get_close_matches(re.sub(r"[\W_]", "", name.casefold()), plain, n=1, cutoff=ALIKE)
+    typed = re.sub(r"[\W_]", "", name.casefold())
+    matches = difflib.get_close_matches(typed, plain, cutoff=ALIKE)
+    matches.sort(key=lambda match: sorted(match) != sorted(typed))  # swapped letters are the likeliest slip
     return plain[matches[0]] if matches else None
 
 

@@ -170,7 +170,7 @@ def test_crops_hold_drawn_voxels_and_the_loss_sees_no_others(tmp_path):
         assert torch.equal(logits.grad.abs().sum(1, keepdim=True) > 0, draw.label != UNDRAWN)
     # Pasting never turns a voxel that is not drawn into background.
     open_batch = replace(batch, source=torch.full_like(batch.source, IGNORED))
-    mixer = replace(parts["mixer"], flag_first=False, second=None)
+    mixer = replace(parts["mixer"], flag_first=False, second=None, share=1)
     pseudo = Batch.of(batch.image, batch.label, PSEUDO)
     assert (mixer(open_batch, pseudo, 0, rng).source == IGNORED).sum() == batch.source.numel()
 

@@ -10,8 +10,9 @@ from helpers import AFFINE, dice, load, predict, reoriented, save, save_dicom, s
 from scipy.spatial.transform import Rotation
 
 from dcpseg.scripts.errors import InputError
+from dcpseg.scripts.inference import confidence, scan_grid
 from dcpseg.scripts.inference import model as stitching
-from dcpseg.scripts.inference import scan_grid
+from dcpseg.scripts.inference.second_looks import LOOKS
 from dcpseg.scripts.pipeline.sliding_windows import SlidingWindows
 
 ORIENTATIONS = [
@@ -104,6 +105,7 @@ def test_slabs_and_chunks_agree_with_the_whole(model, tmp_path, monkeypatch):
     whole = load(predict(model, file, tmp_path / "whole", keep_largest=False)[0])[0]
     stitched, call = [], SlidingWindows.__call__
     monkeypatch.setattr(SlidingWindows, "__call__", lambda self, x, f: stitched.append(x.shape) or call(self, x, f))
+    monkeypatch.setattr(confidence, "agreement", lambda *_: np.ones(2))  # its looks are cut along another axis
     monkeypatch.setattr(stitching, "SLAB_VALUES", 3 * 16 * 12 * 50)
     monkeypatch.setattr(scan_grid, "CHUNK_VALUES", 3 * 16 * 12 * 7)
     parts = load(predict(model, file, tmp_path / "parts", keep_largest=False)[0])[0]
@@ -124,4 +126,4 @@ def test_stitching_falls_back_to_the_host_when_the_device_is_full(model, cohort,
 
     monkeypatch.setattr(SlidingWindows, "__call__", full_once)
     np.testing.assert_array_equal(load(predict(model, file, tmp_path / "b")[0])[0], load(expected[0])[0])
-    assert len(attempts) == 2
+    assert len(attempts) == 2 + len(LOOKS)

@@ -24,7 +24,7 @@ SIDE = 18
 
 @pytest.fixture
 def build(cohort, tmp_path):
-    return lambda row, **settings: components(cohort, tmp_path, **parse_row(row), **settings)
+    return lambda row, **settings: components(cohort, tmp_path, **parse_row(row), paste_share=1, **settings)
 
 
 @pytest.fixture(scope="module")
@@ -32,12 +32,20 @@ def default(cohort, tmp_path_factory):
     return weights(train(cohort, tmp_path_factory.mktemp("default"), **BRIEF))
 
 
-@pytest.mark.parametrize("row", [*ROWS, "box_ratio=1/2", "sse_threshold=1"])
+@pytest.mark.parametrize("row", [*(row for row in ROWS if row != "loose"), "box_ratio=1/2", "sse_threshold=1"])
 def test_each_trains_and_ends_elsewhere_than_the_default(cohort, default, tmp_path, row):
     settings = BRIEF | {"full_network": row == "segresnet"}
     run = train(cohort, tmp_path, **parse_row(row), **settings)
     assert (run / "test" / "summary.json").exists()
     assert not same(weights(run), default)
+
+
+def test_loose_ends_elsewhere_than_the_default_where_no_sample_is_hard(cohort, tmp_path):
+    """In a brief run the teachers only drift apart, so the default would call every sample hard as well."""
+    loose, default = (
+        train(cohort, tmp_path / row, **parse_row(row), **BRIEF, sse_threshold=1) for row in ("loose", "dcp")
+    )
+    assert not same(weights(loose), weights(default))
 
 
 def test_every_row_of_the_ablation_tables_is_a_config_of_its_own():

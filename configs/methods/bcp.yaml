@@ -3,4 +3,3 @@ method: bcp
 teachers::count: 1
 ensemble: {_target_: scripts.method.ensembles.PathTeacher}
 mixer::first: null
-paste_share: 1

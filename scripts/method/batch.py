@@ -27,6 +27,7 @@ class Batch:
     source: Tensor  # REAL, PSEUDO or IGNORED, uint8, one channel
     soft: Tensor | None = None  # class probabilities of the unlabelled samples, for losses that want them
     restore: Callable[[Tensor], Tensor] = lambda logits: logits  # brings predictions into line with `label`
+    paste_skipped: bool = False  # such a batch does not show how the method mixes
 
     @classmethod
     def of(cls, image: Tensor, label: Tensor, source: int) -> Self:

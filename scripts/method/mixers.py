@@ -57,7 +57,7 @@ class DoubleCopyPaste:
         la, lb = labeled.halves()  # the paper's names: labelled or unlabelled, of group a or b
         ua, ub = unlabeled.halves()
         if _skips(self.share, rng):
-            return join(la, ub)
+            return replace(join(la, ub), paste_skipped=True)
         if self.first is not None:
             mask = self.first(labeled.image, rng)
             if path == A:

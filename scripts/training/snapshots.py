@@ -40,7 +40,7 @@ class Snapshots:
         kind = trainer.outcome.kind
         schedule = trainer.schedule
         tenth = int(10 * schedule.spent / schedule.budget)
-        if self._saved.get(kind) != tenth:
+        if self._saved.get(kind) != tenth and not batch.paste_skipped:
             self._saved[kind] = tenth
             shown = np.unique(np.linspace(0, len(batch.image) - 1, SAMPLES).round().astype(int)).tolist()
             image, label, source = (self._planes(tensor[shown, 0]) for tensor in batch.tensors())
