@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -34,6 +35,9 @@ class Plain(Hardware):
 
     def forward(self, network: nn.Module, images: Tensor) -> Tensor:
         return torch.cat([network(group) for group in images.chunk(2)])
+
+    def training_pass(self, network: nn.Module) -> Callable[[Tensor], Tensor]:
+        return partial(self.forward, network)
 
 
 def _trainer(settings: dict[str, Any], plain: bool = False) -> Any:

@@ -16,7 +16,7 @@ from torch._subclasses import FakeTensorMode
 
 from dcpseg.scripts.config.values import overlay_names
 from dcpseg.scripts.errors import InputError
-from dcpseg.scripts.hardware import Hardware, apple, devices, find_hardware
+from dcpseg.scripts.hardware import Hardware, apple, devices, find_hardware, graphs
 from dcpseg.scripts.jobs import train as training_job
 from dcpseg.scripts.jobs.assembly import training_components
 from dcpseg.scripts.labels.pieces import keep_largest
@@ -31,6 +31,7 @@ H100 = SimpleNamespace(name="H100", major=9, minor=0, multi_processor_count=132,
 def fake(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: T4)
     monkeypatch.setattr(devices, "keep_freed_memory", lambda: pytest.fail("malloc is no concern of a GPU's"))
+    monkeypatch.setattr(graphs, "_has_room", lambda device: False)  # only a real card can record
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
     monkeypatch.setattr(torch._C, "_group_tensors_by_device_and_dtype", grouped_by_device)
     with FakeGPU() as gpu:
@@ -79,6 +80,28 @@ def test_a_step_stays_on_the_device_and_never_waits_for_it(card, cohort, tmp_pat
         with card.without_waiting():
             loss = step()
         assert loss.device.type == "cuda" and loss.isfinite()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("recipe", ["dcp", "paper", "mean-teacher"])
+def test_on_a_gpu_replayed_steps_are_the_plain_ones(cohort, tmp_path, monkeypatch, recipe):
+    """With new crops, pastes and random numbers in each step, and across the freezing of the norms."""
+    replays = []
+    replay = torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+    def losses(name):
+        torch.manual_seed(0)
+        step = stepper(cohort, tmp_path / name, "float32", **RECIPES[recipe] | {"freeze_norms": 0.1})
+        return [float(step()) for _ in range(18)]
+
+    replayed = losses("replayed")
+    assert replays
+    replays.clear()
+    monkeypatch.setattr(graphs, "_has_room", lambda device: False)
+    assert losses("plain") == pytest.approx(replayed, rel=1e-3) and not replays
 
 
 def test_aiming_by_the_last_guesses_waits_once(fake, cohort, tmp_path):

@@ -1,8 +1,10 @@
 """Finding the device and the number format, and running networks in them."""
 
 import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +12,7 @@ from torch import Tensor, nn
 from ..errors import InputError
 from . import capacity
 from .apple import mps_is_usable
+from .graphs import Replay
 from .malloc import keep_freed_memory
 
 FIRST_WITH_FLOAT16 = 7  # the compute capability from which a card has tensor cores
@@ -90,6 +93,13 @@ class Hardware:
         with mixed, recomputing() if self.device.type == "cpu" else nullcontext():
             logits = network(self._laid_out(images))
         return logits.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+
+    def training_pass(self, network: nn.Module) -> Callable[[Tensor], Tensor]:
+        """`forward` for one student. dcpseg's own networks run the same kernels each time, so a GPU can replay them."""
+        from ..networks import UNet, VNet
+
+        forward = partial(self.forward, network)
+        return Replay(forward, network) if type(network) in (UNet, VNet) else forward
 
     def _laid_out(self, x: Tensor) -> Tensor:
         """With the channels last, but for Apple's GPU, whose 3D kernels want them first."""

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..hardware.graphs import Replay
 from ..io.volume import THICK
 
 _LINEAR = {2: "bilinear", 3: "trilinear"}
@@ -99,10 +100,18 @@ class Warp:
         self.knots = torch.cartesian_prod(*lines)  # in voxels from the centre
         hats = torch.eye(self.KNOTS, device=device)[None]
         self.spreads = [F.interpolate(hats, n, mode="linear", align_corners=True)[0] for n in patch_size]
+        self._grid = Replay(self._random_grid)
 
     def __call__(self, image: Tensor, label: Tensor | None) -> tuple[Tensor, Tensor | None]:
         if not self.probability:
             return image, label
+        grid = self._grid(image[:, :1])
+        if label is not None:
+            label = F.grid_sample(label.float(), grid, "nearest", align_corners=True).to(label.dtype)
+        return F.grid_sample(image, grid, align_corners=True), label
+
+    def _random_grid(self, image: Tensor) -> Tensor:
+        """Where each voxel of the warped crops comes from."""
         samples = len(image)
         dims = len(self.patch_size)
         device = image.device
@@ -119,10 +128,7 @@ class Warp:
         grid = (points / half_crop).flip(-1).reshape(samples, *[self.KNOTS] * dims, dims)
         for spread in self.spreads:  # one axis at a time, which is many times faster than `interpolate`
             grid = torch.tensordot(grid, spread, ([1], [0]))
-        grid = grid.movedim(1, -1)
-        if label is not None:
-            label = F.grid_sample(label.float(), grid, "nearest", align_corners=True).to(label.dtype)
-        return F.grid_sample(image, grid, align_corners=True), label
+        return grid.movedim(1, -1)
 
 
 @dataclass
@@ -141,9 +147,13 @@ class Perturb:
     noise: float = 0.15
     intensity: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        self._replay = Replay(self._change)
+
     def __call__(self, image: Tensor) -> Tensor:
-        if not self.strength:
-            return image
+        return self._replay(image) if self.strength else image
+
+    def _change(self, image: Tensor) -> Tensor:
         dims = image.ndim - 2
         device = image.device
         space = tuple(range(2, image.ndim))

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..hardware.graphs import Replay
+
 _QUINTIC = 3.4445, -4.7750, 2.0315  # Jordan et al., "Muon: an optimizer for hidden layers in neural networks"
 NARROWEST = 8  # channels in and out, below which a kernel is the network's stem or head
 ADAMW_STEP = 0.2  # the usual root mean square of an AdamW update, so that both can share a learning rate
@@ -59,6 +61,7 @@ class Muon(torch.optim.AdamW):
         super().__init__([{"params": others}, {"params": kernels}], lr, weight_decay=weight_decay, fused=fused)
         self.momentum = momentum
         self.max_norm = max_norm
+        self._orthogonalise_each = Replay(lambda *stacks: tuple(map(orthogonalise, stacks)))
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -74,8 +77,8 @@ class Muon(torch.optim.AdamW):
                 ahead = kernel.grad.lerp_(momentum, self.momentum).movedim(1, -1)
                 alike[ahead.shape].append((kernel, ahead))
                 kernel.grad = None  # so that AdamW passes it by
-        for shape, pairs in alike.items():
-            updates = orthogonalise(torch.stack([ahead.flatten(1) for _, ahead in pairs]))
+        stacks = [torch.stack([ahead.flatten(1) for _, ahead in pairs]) for pairs in alike.values()]
+        for (shape, pairs), updates in zip(alike.items(), self._orthogonalise_each(*stacks), strict=True):
             size = ADAMW_STEP * math.sqrt(max(updates.shape[1:]))
             for (kernel, _), update in zip(pairs, updates, strict=True):
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])

@@ -74,8 +74,9 @@ class MethodTrainer(SupervisedTrainer):
         )
         self.logger.addFilter(_is_no_error)
         move_state(method, hardware.device)
-        self._replicas = {
-            student: DistributedDataParallel(student) if ranks.size() > 1 else student for student in method.students
+        self._passes = {
+            student: hardware.training_pass(DistributedDataParallel(student) if ranks.size() > 1 else student)
+            for student in method.students
         }
 
     def _iteration(self, engine: SupervisedTrainer, step: Step) -> list[dict[str, Tensor]]:  # type: ignore[override]
@@ -115,7 +116,7 @@ class MethodTrainer(SupervisedTrainer):
                     layer.eval()
 
     def _forward(self, student: nn.Module, images: Tensor) -> Tensor:
-        logits = self.inferer(images, lambda inputs: self.hardware.forward(self._replicas[student], inputs))
+        logits = self.inferer(images, self._passes[student])
         self.state.output = {Keys.IMAGE: images, Keys.PRED: logits}
         self.fire_event(IterationEvents.FORWARD_COMPLETED)
         return logits
