@@ -9,13 +9,12 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import nibabel
 import numpy as np
 from scipy import ndimage
 
-T = TypeVar("T")
 DCPSEG = Path(sys.executable).with_name("dcpseg")
 REPOSITORY = Path(__file__).resolve().parents[1]
 
@@ -62,7 +61,7 @@ def against_target(name: str, value: float, at_least: float | None = None, at_mo
     return f"{name}: {value:.2f}"
 
 
-def isolated(function: Callable[..., T], *arguments: Any) -> T:
+def isolated[T](function: Callable[..., T], *arguments: Any) -> T:
     """The result of a call in a fresh process, whose allocator and peak memory are its own."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

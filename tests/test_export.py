@@ -22,7 +22,6 @@ import dcpseg
 from dcpseg.scripts.config.components import Components
 from dcpseg.scripts.config.layering import read_yaml
 from dcpseg.scripts.errors import InputError
-from dcpseg.scripts.jobs import export
 
 CHECKS = [sys.executable, Path(__file__).with_name("bundle_checks.py")]
 
@@ -138,16 +137,13 @@ def test_an_unscored_2d_model_with_awkward_names_exports_and_nothing_is_overwrit
         command("export", model, "--out", tmp_path / "c", "--onx")
 
 
-def test_only_a_python_that_torchscript_does_not_support_exports_without_it(stored, cohort, tmp_path, monkeypatch):
+def test_a_failure_of_torchscript_costs_the_bundle_only_that_file(stored, tmp_path, monkeypatch, capsys):
     def broken(*arguments):
         raise RuntimeError("cannot load")
 
     monkeypatch.setattr(torch.jit, "load", broken)  # the last step, when the file has been written
-    monkeypatch.setattr(export, "LAST_PYTHON_OF_TORCHSCRIPT", sys.version_info[:2])
-    with pytest.raises(RuntimeError, match="cannot load"):
-        dcpseg.export(stored, tmp_path / "b")
-    monkeypatch.setattr(export, "LAST_PYTHON_OF_TORCHSCRIPT", (3, 0))
     bundle = dcpseg.export(stored, tmp_path / "b")
+    assert "no model.ts, as TorchScript failed: cannot load" in capsys.readouterr().out
     assert not (bundle / "models" / "model.ts").exists()
     assert "model.ts" not in (bundle / "docs" / "README.md").read_text()
     file = save(tmp_path / "a.nii.gz", scan(40)[0])

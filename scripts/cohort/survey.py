@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -35,12 +34,10 @@ from .unfinished import settle_unfinished
 
 __all__ = ["OnRead", "Record", "Survey", "array_digest", "in_threads", "survey_dataset", "view"]
 
-T = TypeVar("T")
-R = TypeVar("R")
 OnRead = Callable[[Case, Volume, Volume | None], None]  # takes a case, its scan, and any label on that grid
 
 
-def in_threads(work: Callable[[T], R], items: Sequence[T], title: str) -> Iterator[R]:
+def in_threads[T, R](work: Callable[[T], R], items: Sequence[T], title: str) -> Iterator[R]:
     """`work` on each item, in order, with a progress bar. Few threads, as each holds a whole scan."""
     pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
     try:

@@ -1,9 +1,6 @@
 """A run's model as a bundle that stands alone: this package's code and configs around the user's weights."""
 
 import shutil
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import distribution
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,8 +23,6 @@ from ..model.run import RunFolder, model_config
 from ..model.shareable import doubtful_names
 from ..model.weights import load_weights, plain_weights, save
 from ..report.card import make_card, make_metadata
-
-LAST_PYTHON_OF_TORCHSCRIPT = 3, 13  # on a later one, PyTorch says that it may break
 
 
 def export_bundle(run: RunFolder, out: Path, onnx: bool, url: str | None, keep_names: bool = False) -> Path:
@@ -79,24 +74,14 @@ def _write_bundle(run: RunFolder, bundle: RunFolder, onnx: bool, keep_names: boo
     write_json(bundle.model.with_name("seen.json"), sorted(map(sealed, run.seen_scans())))
     example = torch.randn(2, config["channels"], *config["patch_size"], generator=torch.Generator().manual_seed(0))
     script = bundle.model.with_suffix(".ts")
-    with _left_out_if_unsupported(script):
+    try:
         write_torchscript(network, example, script, metadata, config)
+    except Exception as error:  # PyTorch no longer supports TorchScript, and each of its steps has its own kinds
+        script.unlink(missing_ok=True)
+        print(f"The bundle has no {script.name}, as TorchScript failed: {str(error).strip()[:300]}")
     if onnx:
         write_onnx(network, example, bundle.model.with_suffix(".onnx"))
     write_text(bundle.path / "docs" / "README.md", make_card(run, config, metadata, onnx, script.exists()))
-
-
-@contextmanager
-def _left_out_if_unsupported(script: Path) -> Iterator[None]:
-    """On a Python that TorchScript does not support, its failure costs the bundle only that file."""
-    try:
-        yield
-    except Exception:  # compiling, saving and loading each have their own kinds
-        if sys.version_info[:2] <= LAST_PYTHON_OF_TORCHSCRIPT:
-            raise
-        script.unlink(missing_ok=True)
-        last = ".".join(map(str, LAST_PYTHON_OF_TORCHSCRIPT))
-        print(f"TorchScript failed on this Python, so the bundle has no {script.name}. For one, use Python {last}.")
 
 
 def _shareable_classes(run: RunFolder, config: Config) -> Config:

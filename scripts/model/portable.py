@@ -2,6 +2,7 @@
 
 import io
 import json
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -17,18 +18,16 @@ from ..errors import InputError
 def write_torchscript(
     network: nn.Module, example: Tensor, path: Path, metadata: dict[str, Any], config: Config
 ) -> None:
-    try:
-        scripted = torch.jit.script(network)
-    except Exception as error:  # the compiler has many kinds
-        raise InputError(f"network_def cannot be compiled to TorchScript: {str(error).strip()[:300]}") from error
+    """PyTorch warns that TorchScript may break. The user is spared that, as the file is checked here."""
     whole = io.BytesIO()
     extras = {"inference.json": json.dumps(config).encode()}
-    save_net_with_metadata(scripted, whole, False, False, metadata, extras)
-    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(path, "w") as target:
-        for name in source.namelist():
-            if not name.endswith(".debug_pkl"):
-                target.writestr(f"{path.stem}/{name.partition('/')[2]}", source.read(name))
-    _check(torch.jit.load(path)(example), network(example), path)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        save_net_with_metadata(torch.jit.script(network), whole, False, False, metadata, extras)
+        with zipfile.ZipFile(whole) as source, zipfile.ZipFile(path, "w") as target:
+            for name in source.namelist():
+                if not name.endswith(".debug_pkl"):
+                    target.writestr(f"{path.stem}/{name.partition('/')[2]}", source.read(name))
+        _check(torch.jit.load(path)(example), network(example), path)
 
 
 def write_onnx(network: nn.Module, example: Tensor, path: Path) -> None:
@@ -49,4 +48,4 @@ def write_onnx(network: nn.Module, example: Tensor, path: Path) -> None:
 
 def _check(found: Tensor, expected: Tensor, path: Path) -> None:
     if not torch.allclose(found.softmax(1), expected.softmax(1), atol=0.01):
-        raise InputError(f"{path.name} would not agree with the network, so nothing was exported.")
+        raise InputError(f"{path.name} would not agree with the network.")

@@ -5,15 +5,13 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import distributed, nn
 
 from ..errors import InputError, noting
 from ..hardware import Hardware
-
-T = TypeVar("T")
 
 
 def rank() -> int:
@@ -24,7 +22,7 @@ def size() -> int:
     return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every process's `value`, in the order of their ranks. All wait here for the slowest."""
     values: list[Any] = [value] * size()
     if size() > 1:
@@ -36,7 +34,7 @@ def wait() -> None:
     gather(None)
 
 
-def once(work: Callable[[], T]) -> T:
+def once[T](work: Callable[[], T]) -> T:
     """The result of `work`, which only the first process does. If it finds bad input, every process says so."""
     if size() == 1:
         return work()
