@@ -40,16 +40,7 @@ def bundle(config, *arguments):
 
 
 def test_the_bundle_trains_predicts_and_evaluates_as_the_command_does(cohort, tmp_path, command):
-    settings = [
-        "--iterations",
-        "6",
-        "--method",
-        "bcp",
-        "--learning_rate",
-        "1e-3",
-        "--pretrain_mixer::both_ways",
-        "false",
-    ]
+    settings = ["--iterations", "6", "--method", "bcp", "--learning_rate", "1e-3", "--pretrain_mixer::share", "1"]
     result = bundle("configs/train.yaml", "--dataset_dir", cohort, "--output_dir", tmp_path / "a", *settings, *FLAGS)
     assert result.returncode == 0, result.stderr
     command("train", cohort, "--out", tmp_path / "b", *settings, *FLAGS)
