@@ -29,7 +29,8 @@ def pool(data: str, out: str, foreign: str | None = None, **settings: Any) -> No
             image = ((image - image.min()) / np.ptp(image)) ** 2
         elif index % 5 == 0:
             source = others[index // 5 % len(others)].read_image().data[0]
-            image = window(source, rng.integers(np.maximum(np.subtract(source.shape, image.shape), 1)), image.shape)
+            room = np.subtract(source.shape, image.shape).clip(min=1)
+            image = window(source, rng.integers(room), image.shape)
         spoilt.append(Case((Path(out, "pool", f"{index}.nii.gz").absolute(),)))
         nibabel.save(nibabel.Nifti1Image(image.astype(np.float32), scan.affine), spoilt[-1].image[0])
     write_json(Path(out, "datalist.json"), replace(cohort, unlabeled=spoilt).datalist())

@@ -250,7 +250,13 @@ def _spare_the_collector() -> None:
     """Python would search all of PyTorch's and MONAI's objects for cycles a dozen times, which takes over a second."""
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 1000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
+
+
+def _skip_the_last_collection() -> None:
+    """But not after training or ONNX export. They load compilers, which report whatever is left at exit as a leak."""
+    if "torch._dynamo" not in sys.modules:
+        gc.freeze()
 
 
 def main() -> None:

@@ -55,12 +55,16 @@ def _better_values(own: Features, others: list[Features]) -> dict[int, int]:
     """For each class that clearly belongs under another value: that value."""
     values = list(own)
     table = np.array([[label[value] for value in values] for label in (own, *others)])
-    radius = (3 * np.exp(np.median(table[1:, :, 3], 0)) / (4 * np.pi)) ** (1 / 3)
-    reach = np.exp(np.median(table[1:, :, 4], 0)) / 2
+    logs = table[1:, :, 3:5]
+    medians = np.median(logs, 0)
+    volume, length = np.exp(medians).T
+    radius = (3 * volume / (4 * np.pi)) ** (1 / 3)
+    reach = length / 2
     table[..., :-1] -= table[..., :-1].mean(1, keepdims=True)
     usual = np.median(table[1:], 0)
     least = np.column_stack([*[LEAST_SHIFT * radius] * 3, np.tile((*LEAST_SPREADS, LEAST_OPENNESS), (len(values), 1))])
-    spread = np.maximum(1.5 * np.median(np.abs(table[1:] - usual), 0), least)  # 1.5 deviations are about one sigma
+    deviations = abs(table[1:] - usual)
+    spread = np.maximum(1.5 * np.median(deviations, 0), least)  # 1.5 deviations are about one sigma
     offsets = table[0][:, None] - usual  # of each class, if it had each value
     misfits = (FREEDOM + 1) / 2 * np.log1p((offsets / spread) ** 2 / FREEDOM)
     _, best = linear_sum_assignment(misfits.sum(-1))

@@ -226,7 +226,8 @@ def _coarseness(block: np.ndarray) -> np.ndarray:
 
     def change(axis: int, lag: int) -> float:
         moved = np.moveaxis(block, axis, 0)
-        return float(np.abs(moved[lag:] - moved[:-lag]).mean())
+        differences = moved[lag:] - moved[:-lag]
+        return float(np.abs(differences).mean())
 
     steps = [change(axis, 1) for axis in range(3)]
     finest = int(np.argmin(steps))

@@ -82,8 +82,8 @@ def turned(planes: Tensor, degrees: float) -> Tensor:
 def _class_dice(labels: LabelScheme, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Of two maps of indices. A class that neither has scores 0."""
     channels = labels.channels
-    pairs = np.bincount((first.astype(np.uint16) * channels + second).ravel(), minlength=channels**2)
-    pairs = pairs.reshape(channels, channels)
+    counts = np.bincount((first.astype(np.uint16) * channels + second).ravel(), minlength=channels**2)
+    pairs = counts.reshape(channels, channels)
     members = labels.totals(np.eye(channels)[1:])  # (class, index)
     shared = (members @ pairs * members).sum(1)
     return 2 * shared / np.maximum(members @ (pairs.sum(0) + pairs.sum(1)), 1)

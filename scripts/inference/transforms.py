@@ -38,7 +38,9 @@ def _with_true_pixels(meta: Mapping[str, Any]) -> dict[str, Any]:
     DICOM's row spacing is the distance between rows, and so the step of the second axis.
     """
     affine = np.array(np.asarray(meta["affine"]), float)
-    affine[:3, :2] *= np.array([meta["col_pixel_spacing"], meta["row_pixel_spacing"]], float) / steps_of(affine)[:2]
+    true_steps = np.array([meta["col_pixel_spacing"], meta["row_pixel_spacing"]], float)
+    stretch = true_steps / steps_of(affine)[:2]
+    affine[:3, :2] *= stretch
     return {**meta, "affine": torch.tensor(affine), "original_affine": affine, "spacing": steps_of(affine)}
 
 

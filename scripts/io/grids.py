@@ -22,7 +22,8 @@ def in_millimetres(unit: str) -> np.ndarray:
 
 def steps_of(affine: np.ndarray) -> np.ndarray:
     """The spacing along each axis."""
-    return np.asarray(np.linalg.norm(affine[:3, :3], axis=0))
+    axes = affine[:3, :3]
+    return np.asarray(np.linalg.norm(axes, axis=0))
 
 
 def corners(shape: Sequence[int] | np.ndarray) -> np.ndarray:

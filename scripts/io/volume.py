@@ -191,7 +191,8 @@ def grid_differences(first: Volume, second: Volume) -> str:
         found.append(f"axes ({axes[0]} against {axes[1]})")
     elif degrees >= 0.01:
         found.append(f"direction (by {degrees:.2g} degrees)")
-    shift = np.linalg.norm(first.affine[:3, 3] - second.affine[:3, 3])
+    offset = first.affine[:3, 3] - second.affine[:3, 3]
+    shift = np.linalg.norm(offset)
     if shift >= 0.01 * theirs.min():
         found.append(f"origin (by {shift:.3g} mm)")
     return ", ".join(found)

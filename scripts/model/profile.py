@@ -61,7 +61,9 @@ class Profile:
         names = []
         for name in (name for name in self.ranges if name in found):
             low, high = np.array(self.ranges[name])
-            if (np.maximum(low - found[name], found[name] - high) > np.maximum(high - low, LEEWAY[name])).any():
+            excess = np.maximum(low - found[name], found[name] - high)
+            allowed = np.maximum(high - low, LEEWAY[name])
+            if (excess > allowed).any():
                 names.append(name)
         return names
 

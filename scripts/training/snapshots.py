@@ -52,7 +52,7 @@ class Snapshots:
             arrays |= {"real": source[best] == REAL, "pseudo": source[best] == PSEUDO}
             arrays["voxels"] = first_half[:: (len(first_half) // VOXELS) | 1].cpu().numpy()
             with atomic(self.log_dir / f"batch-{kind}.npz") as file:
-                np.savez(file, step=schedule.iteration, **arrays)
+                np.savez(file, allow_pickle=False, step=schedule.iteration, **arrays)
 
     def _planes(self, crops: Tensor) -> np.ndarray:
         """As (sample, plane, across, up)."""

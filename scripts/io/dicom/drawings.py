@@ -69,7 +69,8 @@ class Drawing(ABC):
     def steps(self) -> np.ndarray:
         """The millimetres from each drawn plane to the next."""
         centres = [piece.points.mean(0) for structure in self.structures for piece in structure.pieces]
-        steps = np.diff(np.sort(np.reshape(centres, (-1, 3)) @ self.plane[:3, 2]))
+        heights = np.reshape(centres, (-1, 3)) @ self.plane[:3, 2]
+        steps = np.diff(np.sort(heights))
         return steps[steps > 2 * SAME_PLANE]
 
     def mask(self, structure: Structure, grid: Volume) -> np.ndarray:

@@ -55,13 +55,13 @@ def series_grid(series: Series, name: object) -> tuple[np.ndarray, int]:
     if len(positions) == 1:
         return affine, 1
     span = positions[-1] - positions[0]
-    steps = np.diff(positions @ affine[:3, 2])
+    normal = affine[:3, 2].copy()
+    steps = np.diff(positions @ normal)
     heights = np.append(0, steps.cumsum()) / steps.mean()
     depth = len(positions)
     if not lie_evenly(heights):
         _check_whole(series, steps, name)
         depth = int(np.ceil(steps.sum() / steps.min() - OFF_GRID)) + 1
-    normal = affine[:3, 2].copy()
     affine[:3, 2] = span / (depth - 1)
     in_voxels = np.linalg.solve(affine[:3, :3], (positions - positions[0]).T)
     spacings = np.array([frame.spacing for header in series.files for frame in header.frames])
@@ -87,7 +87,8 @@ def _check_whole(series: Series, steps: np.ndarray, name: object) -> None:
     """Uneven steps are the scanner's own if the slices are numbered without a break, and no step stands alone."""
     numbers = [min(frame.instance_number + frame.index for _, frame in slices) for slices in series.places]
     around = np.pad(steps, 1)
-    alone = steps > GAP * np.maximum(around[:-2], around[2:])
+    before, after = around[:-2], around[2:]
+    alone = steps > GAP * np.maximum(before, after)
     if alone.any() or set(np.diff(numbers)) not in ({1}, {-1}):
         raise InputError(
             f"{name}: its slices are unevenly spaced, {steps.min():.3g} to {steps.max():.3g} mm apart. "
