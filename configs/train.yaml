@@ -39,6 +39,7 @@ strides: $@plan.strides
 width: $@plan.width
 max_width: $@plan.max_width
 whole_scans: $@plan.whole_scans
+whole_in_training: $@plan.whole_in_training
 window_stride: $@plan.window_stride
 batch_size: $@plan.batch_size
 validations: $@plan.validations
@@ -169,7 +170,7 @@ scan_inferer:
   labels: "@label_scheme"
   patch_size: "@patch_size"
   slice_axis: "@slice_axis"
-  network_strides: $@strides if @whole_scans else None
+  network_strides: $@strides if @whole_in_training else None
 cached_places: $@labeled_stream::sampler.usual_places if @usual_places else {}
 mistakes:
   _target_: scripts.method.mistakes.MistakeFinder
@@ -284,7 +285,7 @@ train:
       slice_axis: "@slice_axis"
       one_piece: $@label_scheme.indices(@one_piece if @keep_largest else [])
       sure_pieces: $@label_scheme.indices(@sure_pieces if @keep_largest else [])
-      network_strides: $@strides if @whole_scans else None
+      network_strides: $@strides if @whole_in_training else None
       places: "@cached_places"
     - _target_: scripts.training.checkpoints.Checkpointer
       path: $@plan.checkpoint_file

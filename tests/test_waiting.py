@@ -39,9 +39,8 @@ def test_a_preview_has_sparse_windows_and_only_the_scans_that_the_run_can_afford
 def test_a_scan_that_is_seen_whole_is_priced_as_one_pass(cohort):
     record = survey(cohort).training[0]
     whole = Plan(plan(cohort, patch_size=[24, 24, 24], spacing=[0.25, 0.25, 0.25]))
-    windows = Plan(whole.settings | {"whole_scans": False})
-    assert scan_work(whole, record, quick_stride(whole)) == 64 * 100 * 72
-    assert scan_work(windows, record, quick_stride(windows)) == 4 * 6 * 4 * 24**3
+    assert scan_work(whole, record, quick_stride(whole, in_one_pass=True)) == 64 * 100 * 72
+    assert scan_work(whole, record, quick_stride(whole, in_one_pass=False)) == 4 * 6 * 4 * 24**3
 
 
 def test_auto3dseg_loads_a_model_once(stored, cohort, tmp_path, monkeypatch):

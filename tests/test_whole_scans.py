@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import ball, components, load, predict, save, scheme, train, write_folder
+from helpers import ball, components, load, plan, predict, save, scheme, train, write_folder
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
@@ -273,6 +273,22 @@ def test_a_blank_border_is_left_out_but_for_a_margin(tmp_path):
     parts = components(write_folder(tmp_path / "data", 2, 0, padded, affine=EYE), tmp_path / "run")
     image, label = parts["train::dataset"][0]
     assert image.shape[1:] == (36, 24, 24) and np.array_equal(label[4:], organ(0)[1])
+
+
+@pytest.mark.parametrize(
+    ("given", "in_training", "in_prediction"),
+    [
+        ({"spacing": [0.5] * 3}, True, False),  # dense windows are quick
+        ({"spacing": [0.1] * 3}, True, True),  # they would be slow
+        ({"spacing": [2.0] * 3}, True, True),  # one holds the scan
+        ({"spacing": [0.5] * 3, "whole_scans": True}, True, True),
+        ({"spacing": [0.1] * 3, "whole_scans": False}, False, False),
+        ({"spacing": [0.1] * 3, "window_stride": [12] * 3}, False, False),
+    ],
+)
+def test_a_scan_takes_one_pass_unless_dense_windows_are_quick(cohort, given, in_training, in_prediction):
+    planned = plan(cohort, patch_size=[24, 24, 24], **given)
+    assert (planned["whole_in_training"], planned["whole_scans"]) == (in_training, in_prediction)
 
 
 def test_a_stride_asks_for_windows_from_a_model_that_would_see_whole_scans(model):

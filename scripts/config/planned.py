@@ -181,8 +181,15 @@ PLAN = Section(
             flag,
             "Predicts a scan in one pass, and not patch by patch. A very large scan still takes several passes. If "
             "mirroring is safe, the result is averaged with that of the mirror image. The plan takes true for the "
-            "default 3D network, unless you give `window_stride`.",
+            "default 3D network, unless you give `window_stride`, or the planned one is under half a patch and gives "
+            "the median scan at least four windows. Such dense windows are more accurate.",
             jobs=TRAIN + PREDICT,
+        ),
+        _planned(
+            "whole_in_training",
+            flag,
+            "Lets the teachers and the validation see a scan in one pass. The plan takes `whole_scans` if you give "
+            "it. Otherwise it takes true for the default 3D network, unless you give `window_stride`.",
         ),
         _planned(
             "window_stride",

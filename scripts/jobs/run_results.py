@@ -61,7 +61,7 @@ class RunResults:
         if not unlabeled or ranks.gather(self.run.summaries() or (folder / CONFIDENCE).exists())[0]:
             return
         plan = Plan(self.saved)
-        stride = quick_stride(plan)
+        stride = quick_stride(plan, self.saved["whole_scans"])
         allowance = max(PREVIEW_SHARE * training_work(plan, self.run.record()["iterations"]), LEAST_PREVIEW_WORK)
         affordable = int(allowance / np.median([scan_work(plan, record, stride) for record in unlabeled]))
         if not affordable:
