@@ -1,7 +1,7 @@
 """How fast a device trains, and how large a step fits it.
 
 These are rules and no measurements, so the same command always makes the same plan. Those for GPUs follow from
-the makers' specifications and from the CPU's use of memory. None has been timed on a GPU.
+the makers' specifications and from the CPU's use of memory.
 """
 
 import math
