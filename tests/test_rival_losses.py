@@ -1,6 +1,7 @@
 """Each rival's loss against its definition, written out with loops and NumPy."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -178,6 +179,16 @@ def test_generic_ssl_class_weights_and_their_loss():
     dice = [weights[c] * (1 - (2 * (p * y)[:, c].sum() + 1) / ((p + y)[:, c].sum() + 1)) for c in (1, 2)]
     expected = (torch.nn.functional.cross_entropy(output, label[:, 0], weights.double()) + np.mean(dice)) / 2
     assert difficulty.weighted_loss(output.log_softmax(1), truth, weights) == pytest.approx(expected.item(), rel=1e-5)
+
+
+@pytest.mark.parametrize(("progress", "pull"), [(0.5, 0.005), (1.0, 0.0)])
+def test_generic_ssl_pulls_its_decoder_less_as_the_learning_rate_falls(cohort, tmp_path, progress, pull):
+    settings = {"patch_size": [8, 8, 8], "strides": [[2, 2, 2]], "mistakes": None}
+    method = components(cohort, tmp_path, method="generic-ssl", **settings)["method_def"]
+    for network, bias in (method.network, 0), (method.denoiser.spare, 1), (method.weighted, 3):
+        network.head.bias.data.fill_(bias)
+    method.after_update(SimpleNamespace(pretraining=False, progress=progress))
+    assert method.network.head.bias.tolist() == pytest.approx([2 * pull] * 3)
 
 
 def rise(length):

@@ -4,3 +4,5 @@ method_def:
   _target_: scripts.method.rivals.generic_ssl.GenericSSL
   recipe: "@recipe"
   spares: ["%network_def", "%network_def"]
+  rate: "@rate"
+  peak_rate: $@rate.peak

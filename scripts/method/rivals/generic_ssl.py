@@ -1,7 +1,7 @@
 """GenericSSL: aggregating and decoupling (Wang and Li, 2023)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -40,8 +40,11 @@ class GenericSSL(Rival):
     Args:
         recipe: the parts that it shares with the default.
         spares: two more networks of the model's definition, for the denoiser and the decoder with class weights.
+        rate: the learning rate of a step in self-training.
+        peak_rate: its highest value.
         sampling_steps: the denoiser's passes for each pseudo-label.
         decay: how much of itself the model's decoder keeps when it moves towards the mean of the other two.
+            That pull fades with the learning rate. Otherwise the last steps would leave only the mean, which fails.
         weight: of the loss on pseudo-labels, at the end of its ramp.
         ramp_length: the share of self-training that the ramp takes.
     """
@@ -50,6 +53,8 @@ class GenericSSL(Rival):
         self,
         recipe: Recipe,
         spares: Sequence[nn.Module],
+        rate: Callable[[Step], float],
+        peak_rate: float,
         sampling_steps: int = 10,
         decay: float = 0.99,
         weight: float = 10.0,
@@ -66,6 +71,8 @@ class GenericSSL(Rival):
         self.signal = torch.tensor(SIGNAL, dtype=torch.float32, device=recipe.hardware.device)
         self.sampling_steps = sampling_steps
         self.decay = decay
+        self.rate = rate
+        self.peak_rate = peak_rate
 
     def _start_as_model(self, network: nn.Module) -> None:
         _decoder(network).load_state_dict(_decoder(self.network).state_dict())
@@ -110,7 +117,8 @@ class GenericSSL(Rival):
         if not step.pretraining:
             networks = self.network, self.denoiser.spare, self.weighted
             own, first, second = ([p.detach() for p in _decoder(network).parameters()] for network in networks)
-            torch._foreach_lerp_(own, torch._foreach_lerp(first, second, 0.5), 1 - self.decay)
+            pull = (1 - self.decay) * self.rate(step) / self.peak_rate
+            torch._foreach_lerp_(own, torch._foreach_lerp(first, second, 0.5), pull)
         super().after_update(step)
 
     def process_state(self) -> dict[str, Stateful]:
