@@ -13,7 +13,7 @@ import dcpseg
 LABEL = """
 import shutil, sys
 from monailabel.interfaces.utils.app import app_instance
-conf = {"models": "blobs", "zoo_source": "ngc", "skip_trainers": "true"}
+conf = {"models": "blobs", "zoo_source": "ngc", "skip_trainers": "true", "sam2": "false"}
 app = app_instance("app", "studies", conf)
 for name in ("a.nii.gz", "b.nrrd"):
     result = app.infer({"model": "blobs", "image": f"studies/{name}", "device": "cpu"})
