@@ -16,7 +16,7 @@ from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.files import read_csv
 from dcpseg.scripts.labels.partial import estimate_whole, resize_partial
 from dcpseg.scripts.labels.scheme import UNDRAWN
-from dcpseg.scripts.labels.slices import SURE, find_slices
+from dcpseg.scripts.labels.slices import SURE, crossing_slices, find_slices
 from dcpseg.scripts.method.base import Step
 from dcpseg.scripts.method.batch import IGNORED, PSEUDO, REAL, Batch, labeled_batch
 from dcpseg.scripts.pipeline.augment import Warp
@@ -153,6 +153,41 @@ def test_the_plan_from_slices_is_that_from_whole_labels(tmp_path):
     assert whole["one_piece"] == [1, 2]
     for name in ("classes", "one_piece", "spacing", "patch_size", "mirror_axes"):
         assert sparse[name] == whole[name]
+
+
+def pieces_planned_from_slices(folder, label_of):
+    """Eight labels, each on three slices that cross in a random class."""
+
+    def make(seed):
+        rng = np.random.default_rng(seed)
+        label = label_of(rng).astype(np.uint8)
+        drawn = planes(label.shape, *crossing_slices(label, 3, rng))
+        return rng.normal(2.0 * (label > 0), 0.3).astype(np.float32), label * drawn
+
+    found = plan(write_folder(folder, 8, 0, make), drawn_on="slices")
+    return found["one_piece"], found["sure_pieces"]
+
+
+def test_organs_are_one_piece_though_slices_miss_some_and_cut_others_apart(tmp_path):
+    def organs(rng):
+        cup = ball(BALL.shape, (14, 14, 14), 10) & ~ball(BALL.shape, (14, 14, 18), 8)
+        return cup + 2 * ball(BALL.shape, (32, 11, 27), 4)
+
+    assert pieces_planned_from_slices(tmp_path, organs) == ([1, 2], [])
+
+
+def test_slices_through_lesions_do_not_make_an_organ_of_them(tmp_path):
+    def lesion(rng):
+        return ball(BALL.shape, rng.uniform(8, 32, 3), 6)
+
+    assert pieces_planned_from_slices(tmp_path, lesion) == ([], [1])
+
+
+def test_slices_through_a_pair_of_organs_in_one_class_keep_both(tmp_path):
+    def kidneys(rng):
+        return ball(BALL.shape, (10, 22, 24), 7) | ball(BALL.shape, (30, 22, 24), 7)
+
+    assert pieces_planned_from_slices(tmp_path, kidneys) == ([], [1])
 
 
 def test_crops_hold_drawn_voxels_and_the_loss_sees_no_others(tmp_path):

@@ -117,6 +117,14 @@ def test_only_an_organ_in_one_place_loses_sure_pieces(tmp_path, labels, spread, 
     assert (found["one_piece"], found["sure_pieces"]) == (one_piece, sure_pieces)
 
 
+@pytest.mark.parametrize(("labels", "astray", "one_piece"), [(6, 1, []), (12, 2, [1]), (12, 5, [])])
+def test_a_large_cohort_may_have_an_organ_elsewhere_in_a_few_labels(tmp_path, labels, astray, one_piece):
+    def make(seed):
+        return blobs((4, 12, 12) if seed < astray else (14, 12, 12))(seed)
+
+    assert plan(write_folder(tmp_path, labels, 0, make, affine=EYE))["one_piece"] == one_piece
+
+
 @pytest.mark.parametrize(
     ("power", "offset", "gamma"),
     [(1, 0, 0.4), (2, 0, 1.25 * np.log(2)), (0.5, 0, 1.25 * np.log(2)), (4, 0, 1), (2, -1000, 0.4)],  # the last is CT
