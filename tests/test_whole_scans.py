@@ -222,8 +222,13 @@ def test_where_the_teachers_differ_the_ensemble_decides(parts):
     assert not label.any() and not left_out.any()
 
 
-def test_a_lesions_further_piece_is_learnt_neither_as_lesion_nor_as_background(tmp_path):
-    data = write_folder(tmp_path / "data", 4, 4, organ, affine=EYE)
+@pytest.mark.parametrize("step", [1, 3], ids=["whole labels", "slices"])
+def test_a_lesions_further_piece_is_learnt_neither_as_lesion_nor_as_background(tmp_path, step):
+    def make(seed):
+        image, label = organ(seed)
+        return image, label * (np.arange(SHAPE[2]) % step == 0)
+
+    data = write_folder(tmp_path / "data", 4, 4, make, affine=EYE)
     parts = components(data, tmp_path / "run", patch_size=[12, 12, 12], one_piece=[], sure_pieces=[1])
     parts["teachers"].networks = nn.ModuleList([Bright(), Bright()])
     draw(parts, 0)

@@ -187,8 +187,9 @@ class LabeledSampler(Sampler):
         return {index: np.mean(found, 0) for index, found in middles.items()}
 
     def is_single(self, index: int) -> bool:
-        """Whether this class is one piece, give or take crumbs, in every label that has it."""
-        labels = (self.dataset[scan][1] for scan, groups in enumerate(self.points) if index in groups)
+        """Whether no label shows this class in several pieces, give or take crumbs. A partly drawn one cannot."""
+        scans = (scan for scan, groups in enumerate(self.points) if index in groups and scan not in self.drawn)
+        labels = (self.dataset[scan][1] for scan in scans)
         masks = (np.asarray(label == index) for label in labels)
         return all(sizes.max() >= MAIN_SHARE * sizes.sum() for _, sizes in map(pieces, masks))
 
