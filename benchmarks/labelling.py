@@ -24,7 +24,7 @@ from dcpseg.scripts.scoring.statistics import case_dice
 from dcpseg.scripts.tables import markdown_table
 
 from .simulated import count_slices, on_few_slices, suite_cohort, with_undrawn_classes, write_datalist
-from .suite import _dice, _scores, _volume_errors
+from .suite import listed, mean_dice, scores_of, volume_errors
 
 Seeds = int | Sequence[int]
 NESTED = {"hippocampus": [1, 2], "anterior": [1]}
@@ -79,10 +79,6 @@ def suggestions(data: str, labels: str, out: str, seed: int = 0, count: int = 4,
         print(f"seed {seed}, {name}: test Dice {100 * read_json(run / 'test' / 'summary.json')['mean']['dice']:.2f}")
 
 
-def _listed(given: Any) -> list[Any]:
-    return list(np.atleast_1d(given).tolist())
-
-
 def _trained(datalist: Path, out: Path, method: str, minutes: float, seed: int) -> Path:
     """The folder with the test scores of a run beside `datalist`."""
     run = datalist.with_name(f"{method}-{minutes:g}-minutes")
@@ -93,7 +89,12 @@ def _trained(datalist: Path, out: Path, method: str, minutes: float, seed: int) 
 
 
 def _row(words: Sequence[object], scores: list[Path], baseline: list[Path]) -> list[str]:
-    return [*map(str, words), f"{_dice(scores):.1f}", f"{_dice(scores) - _dice(baseline):+.1f}", _volume_errors(scores)]
+    return [
+        *map(str, words),
+        f"{mean_dice(scores):.1f}",
+        f"{mean_dice(scores) - mean_dice(baseline):+.1f}",
+        volume_errors(scores),
+    ]
 
 
 def slices(
@@ -107,24 +108,24 @@ def slices(
 ) -> None:
     """Simulated crossing slices against whole labels, at `shares` of their slices. It also draws OUT/slices.png."""
     rows = [["Data", "Labels", "Slices", "Method", "Dice", "Against whole labels", "Volumes"]]
-    figure = Figure(figsize=(3.2 * len(_listed(sets)), 3), layout="constrained")
-    for name, axes in zip(_listed(sets), figure.subplots(1, len(_listed(sets)), squeeze=False)[0], strict=True):
+    figure = Figure(figsize=(3.2 * len(listed(sets)), 3), layout="constrained")
+    for name, axes in zip(listed(sets), figure.subplots(1, len(listed(sets)), squeeze=False)[0], strict=True):
         cohort, cases = suite_cohort(Path(data), name)
         total = count_slices(cohort.labeled)
-        whole = [_scores(Path(data), Path(out), name, "dcp", minutes, seed) for seed in _listed(seeds)]
+        whole = [scores_of(Path(data), Path(out), name, "dcp", minutes, seed) for seed in listed(seeds)]
         rows.append(_row([name, f"{len(cohort.labeled)} whole", total, "dcp"], whole, whole))
-        axes.plot(total, _dice(whole), "k*", label="whole labels, dcp")
-        curves: dict[str, dict[int, float]] = {method: {} for method in _listed(methods)}
-        for count in sorted(max(1, round(share * total)) for share in _listed(shares)):
+        axes.plot(total, mean_dice(whole), "k*", label="whole labels, dcp")
+        curves: dict[str, dict[int, float]] = {method: {} for method in listed(methods)}
+        for count in sorted(max(1, round(share * total)) for share in listed(shares)):
             datalists = {}
-            for seed in _listed(seeds):
+            for seed in listed(seeds):
                 folder = Path(out, name, f"{count}-slices-seed-{seed}")
                 drawn = on_few_slices(cases, count, folder / "labels", np.random.default_rng(seed))
                 datalists[seed] = write_datalist(folder / "datalist.json", cohort, drawn)
             for method, curve in curves.items():
                 scores = [_trained(file, Path(out), method, minutes, seed) for seed, file in datalists.items()]
                 rows.append(_row([name, f"slices in {len(drawn)} scans", count, method], scores, whole))
-                curve[count] = _dice(scores)
+                curve[count] = mean_dice(scores)
         for method, curve in curves.items():
             axes.plot(list(curve), list(curve.values()), "o-", label=f"simulated slices, {method}")
         axes.set(title=name, xlabel="slices drawn", ylabel="Dice (%)", xlim=(0, None))
@@ -137,9 +138,9 @@ def undrawn(data: str, out: str, minutes: float = 10, seeds: Seeds = (0, 1)) -> 
     """On neck: twice the labels, with each class left undrawn in half of them, against the whole labels."""
     cohort, cases = suite_cohort(Path(data), "neck")
     cases = cases[: 2 * len(cohort.labeled)]
-    whole = [_scores(Path(data), Path(out), "neck", "dcp", minutes, seed) for seed in _listed(seeds)]
+    whole = [scores_of(Path(data), Path(out), "neck", "dcp", minutes, seed) for seed in listed(seeds)]
     scores = []
-    for seed in _listed(seeds):
+    for seed in listed(seeds):
         folder = Path(out, "neck", f"undrawn-seed-{seed}")
         drawn = with_undrawn_classes(cases, sorted(cohort.declared), folder / "labels", np.random.default_rng(seed))
         scores.append(
@@ -153,11 +154,11 @@ def nested(data: str, out: str, minutes: float = 10, seeds: Seeds = (0, 1)) -> N
     cohort, _ = suite_cohort(Path(data), "hippocampus")
     plain = []
     regions = []
-    for seed in _listed(seeds):
+    for seed in listed(seeds):
         folder = Path(out, "hippocampus", f"nested-seed-{seed}")
         datalist = write_datalist(folder / "datalist.json", cohort, cohort.labeled, NESTED)
         regions.append(_trained(datalist, Path(out), "dcp", minutes, seed))
-        predictions = _scores(Path(data), Path(out), "hippocampus", "dcp", minutes, seed) / "predictions"
+        predictions = scores_of(Path(data), Path(out), "hippocampus", "dcp", minutes, seed) / "predictions"
         plain.append(folder / f"plain-{minutes:g}-minutes")
         api.evaluate(predictions, datalist, plain[-1], regions=NESTED)
     _print_pair({"plain classes": plain, "regions": regions})

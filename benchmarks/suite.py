@@ -33,18 +33,25 @@ def suite(
     The budget is the processor's time, so set OMP_NUM_THREADS=1. Finished runs are not repeated.
     """
     rows = [["Data", "Minutes", "Labels alone", "DCP", "Gain (95% interval)", "DCP's volumes"]]
-    for name in [sets] if isinstance(sets, str) else sets:
+    for name in listed(sets):
         alone, dcp = (
-            [_scores(Path(data), Path(out), name, method, minutes, seed) for seed in np.atleast_1d(seeds).tolist()]
+            [scores_of(Path(data), Path(out), name, method, minutes, seed) for seed in listed(seeds)]
             for method in METHODS
         )
         _, low, high = mean_interval(100 * (_by_case(dcp) - _by_case(alone)))
-        gain = f"{_dice(dcp) - _dice(alone):+.1f} ({low:+.1f} to {high:+.1f})"
-        rows.append([name, f"{minutes:g}", f"{_dice(alone):.1f}", f"{_dice(dcp):.1f}", gain, _volume_errors(dcp)])
+        gain = f"{mean_dice(dcp) - mean_dice(alone):+.1f} ({low:+.1f} to {high:+.1f})"
+        rows.append(
+            [name, f"{minutes:g}", f"{mean_dice(alone):.1f}", f"{mean_dice(dcp):.1f}", gain, volume_errors(dcp)]
+        )
     print(markdown_table(rows))
 
 
-def _scores(data: Path, out: Path, name: str, method: str, minutes: float, seed: int) -> Path:
+def listed(given: Any) -> list[Any]:
+    """The command line gives one value as itself, and several as a list."""
+    return list(np.atleast_1d(given).tolist())
+
+
+def scores_of(data: Path, out: Path, name: str, method: str, minutes: float, seed: int) -> Path:
     """The folder with a run's test scores."""
     source, split = SETS[name]
     run = out / name / f"{method}-{minutes:g}-minutes-seed-{seed}"
@@ -54,7 +61,7 @@ def _scores(data: Path, out: Path, name: str, method: str, minutes: float, seed:
     return run / "test"
 
 
-def _dice(folders: list[Path]) -> float:
+def mean_dice(folders: list[Path]) -> float:
     return 100 * float(np.mean([read_json(folder / "summary.json")["mean"]["dice"] for folder in folders]))
 
 
@@ -62,7 +69,7 @@ def _by_case(folders: list[Path]) -> np.ndarray:
     return np.mean([list(case_dice(folder).values()) for folder in folders], 0)
 
 
-def _volume_errors(folders: list[Path]) -> str:
+def volume_errors(folders: list[Path]) -> str:
     """Per class, the median over scans of how far the predicted volume lies from the reference's."""
     ratios = defaultdict(list)
     for row in (row for folder in folders for row in read_csv(folder / "metrics.csv")):
