@@ -16,7 +16,7 @@ from dcpseg.scripts.config.layering import read_yaml, training_config
 from dcpseg.scripts.files import read_json, write_json
 from dcpseg.scripts.networks import VNet
 
-from .measure import DCPSEG, REPOSITORY, against_target, isolated, run, write_cohort
+from .measure import DCPSEG, REPOSITORY, against_target, isolated, on_one_thread, run, write_cohort
 
 
 def _test_cases(data: str, scratch: str) -> tuple[list[Case], Path]:
@@ -84,36 +84,41 @@ def startup() -> None:
     print(f"{statistics.median(run(DCPSEG, '--help').seconds for _ in range(5)):.2f} s")
 
 
+def _bundle(config: str, **settings: object) -> list[object]:
+    flags = [f"--{name}={value}" for name, value in settings.items()]
+    return [sys.executable, "-m", "monai.bundle", "run", f"--config_file={REPOSITORY}/configs/{config}.yaml", *flags]
+
+
+def _python(function: str, *paths: Path, **settings: int) -> list[object]:
+    return [sys.executable, "-c", f"import dcpseg, sys; dcpseg.{function}(*sys.argv[1:], **{settings})", *paths]
+
+
+def _jobs(data: Path, scratch: Path) -> dict[str, list[object]]:
+    """In an order in which each finds what it needs."""
+    model, guesses, out = (scratch / name for name in ("run", "predictions", "out"))
+    budget = {"labeled": 4, "iterations": 20}
+    flags = [f"--{name}={value}" for name, value in budget.items()]
+    return {
+        "check": [DCPSEG, "check", data, "--out", out, *flags],
+        "train": [DCPSEG, "train", data, "--out", model, *flags],
+        "train, bundle": _bundle("train", dataset_dir=data, output_dir=out / "bundle-run", **budget),
+        "train, Python": _python("train", data, out / "python-run", **budget),
+        "predict": [DCPSEG, "predict", model, data, "--out", guesses],
+        "predict, bundle": _bundle("inference", bundle_root=model, dataset_dir=data, output_dir=out / "by-bundle"),
+        "predict, Python": _python("predict", model, data, out / "by-python"),
+        "evaluate": [DCPSEG, "evaluate", guesses, data, "--out", out],
+        "evaluate, bundle": _bundle("evaluate", predictions_dir=guesses, labels_dir=data, output_dir=out),
+        "evaluate, Python": _python("evaluate", guesses, data, out),
+        "report": [DCPSEG, "report", model],
+        "suggest": [DCPSEG, "suggest", model],
+        "export": [DCPSEG, "export", model, "--out", out / "bundle"],
+    }
+
+
 def commands(scans: int = 10, shape: tuple[int, int, int] = (64, 64, 48)) -> None:
-    """Every command and its bundle form, on a generated cohort and on one ten times as large."""
-
-    def bundle(config: str, **settings: object) -> list[object]:
-        flags = [f"--{name}={value}" for name, value in settings.items()]
-        return [
-            sys.executable,
-            "-m",
-            "monai.bundle",
-            "run",
-            f"--config_file={REPOSITORY}/configs/{config}.yaml",
-            *flags,
-        ]
-
+    """Every command, and the main ones as a bundle and in Python, on a generated cohort and one ten times as large."""
     for count in (scans, 10 * scans):
         with TemporaryDirectory() as scratch:
-            data, model, guesses, out = (Path(scratch, name) for name in ("data", "run", "predictions", "out"))
-            isolated(write_cohort, data, count, count, shape)
-            budget = ["--labeled=4", "--iterations=20"]
-            jobs = {
-                "check": [DCPSEG, "check", data, "--out", out, *budget],
-                "train": [DCPSEG, "train", data, "--out", model, *budget],
-                "train, bundle": [*bundle("train", dataset_dir=data, output_dir=out / "run"), *budget],
-                "predict": [DCPSEG, "predict", model, data, "--out", guesses],
-                "predict, bundle": bundle("inference", bundle_root=model, dataset_dir=data, output_dir=out / "p"),
-                "evaluate": [DCPSEG, "evaluate", guesses, data, "--out", out],
-                "evaluate, bundle": bundle("evaluate", predictions_dir=guesses, labels_dir=data, output_dir=out),
-                "report": [DCPSEG, "report", model],
-                "suggest": [DCPSEG, "suggest", model],
-                "export": [DCPSEG, "export", model, "--out", out / "bundle"],
-            }
-            for name, command in jobs.items():
-                print(f"{count} scans, {name}: {run(*command)}", flush=True)
+            data = isolated(write_cohort, Path(scratch, "data"), count, count, shape)
+            for name, command in _jobs(data, Path(scratch)).items():
+                print(f"{count} scans, {name}: {on_one_thread(*command)}", flush=True)
