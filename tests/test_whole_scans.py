@@ -8,6 +8,7 @@ import torch
 from helpers import ball, components, load, plan, predict, save, scheme, train, write_folder
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 from torch import nn
 
 from dcpseg.scripts.labels.pieces import PieceRule
@@ -235,6 +236,28 @@ def test_a_lesions_further_piece_is_learnt_neither_as_lesion_nor_as_background(t
     label, left_out = parts["pseudo_labels"].bank.crop_label(0, None, np.zeros(3, int), np.array(SHAPE))
     assert np.array_equal(left_out, ball(SHAPE, (26, 12, 12), 2))
     assert np.array_equal(label & ~left_out, organ(4)[1])
+
+
+class Hesitant(Bright):
+    """Sure of what is bright, and three to one for the voxels beside it."""
+
+    def forward(self, images):
+        bright = (images > 0.5 * images.amax()).float()
+        rim = torch.max_pool3d(bright, 3, 1, 1) - bright
+        return torch.cat([torch.zeros_like(bright), 10 * bright + np.log(3) * rim - 10 * (1 - bright - rim)], 1)
+
+
+@pytest.mark.parametrize(("whole_labels", "rim"), [(4, 1), (1, 1), (0, 0)])
+def test_teachers_that_know_only_slices_need_better_odds_for_foreground(tmp_path, whole_labels, rim):
+    def make(seed):
+        image, label = organ(seed, decoy=False)
+        return image, label if seed < whole_labels else label * (np.arange(SHAPE[2]) % 3 == 0)
+
+    parts = components(write_folder(tmp_path / "data", 4, 1, make, affine=EYE), tmp_path / "run", patch_size=[12] * 3)
+    parts["teachers"].networks = nn.ModuleList([Hesitant(), Hesitant()])
+    draw(parts, 0)
+    label, _ = parts["pseudo_labels"].bank.crop_label(0, None, np.zeros(3, int), np.array(SHAPE))
+    assert np.array_equal(label, ndimage.maximum_filter(organ(4)[1], 1 + 2 * rim))
 
 
 def test_half_of_the_steps_keep_their_crops_whole(parts):

@@ -3,7 +3,7 @@
 A crop cannot show whether the organ in it is the real one, or whether its size is plausible. A whole scan can.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -28,6 +28,8 @@ FIRST_SCANS = 4  # labelled before the first step, so that it has some to choose
 CONTEXT = 0.2  # of a patch: how far around the first teacher's foreground the second teacher looks
 ORGAN_VOLUMES = 0.4, 3.75  # times the labels' median: the least and most that is plausible
 OTHER_VOLUMES = 0.125, 12.0  # the same for lesions and the like, which differ far more
+# Slices are drawn through a structure, so a model that knows only them outlines too much, and its student more still.
+PARTIAL_LABEL_ODDS = 4.5  # if all labels are partly drawn, the teachers' odds of the background are multiplied by this
 
 
 class LabelWholeScans(PseudoLabelSource):
@@ -82,6 +84,7 @@ class LabelWholeScans(PseudoLabelSource):
         self.sure = sure
         self.lesions = [index for index in sure_pieces if labeled.is_single(index)]
         self.plausible_only = plausible_only
+        self.background_odds = PARTIAL_LABEL_ODDS if len(labeled.drawn) == len(labeled.dataset) else 1.0
         self.rota = Rota(self.bank, effort, rounds, interval)
         self.least, self.most = plausible_volumes(labeled, one_piece)
 
@@ -109,7 +112,7 @@ class LabelWholeScans(PseudoLabelSource):
         images, drawn = self.bank.dataset.whole_scan(index, self.stream.device)
         undrawn_classes = self.bank.dataset.undrawn_classes(index)
         searcher = path % len(teachers)
-        found = self.labeler.teachers.probabilities(teachers[searcher], images, self.inferer)
+        found = self._reweighed(self.labeler.teachers.probabilities(teachers[searcher], images, self.inferer))
         raw, certainty = self.labels.label_map(found)
         cleaned = self.piece_rule(raw, certainty)
         if drawn is not None:
@@ -120,7 +123,7 @@ class LabelWholeScans(PseudoLabelSource):
 
         images = images[:, :, *box]
         probabilities = [
-            found[:, :, *box] if number == searcher else self.inferer(images, self._second_look(teacher))
+            found[:, :, *box] if number == searcher else self._second_look(teacher, images)
             for number, teacher in enumerate(teachers)
         ]
         batch, figures = self.labeler.vote(
@@ -150,8 +153,16 @@ class LabelWholeScans(PseudoLabelSource):
         )
         return entry, figures
 
-    def _second_look(self, teacher: nn.Module) -> Callable[[Tensor], Tensor]:
-        return mirrored(partial(self.labeler.teachers.run, teacher), self.stream.reorient.mirror_axes)
+    def _second_look(self, teacher: nn.Module, images: Tensor) -> Tensor:
+        network = mirrored(partial(self.labeler.teachers.run, teacher), self.stream.reorient.mirror_axes)
+        return self._reweighed(self.inferer(images, network))
+
+    def _reweighed(self, probabilities: Tensor) -> Tensor:
+        """With the background's odds multiplied, in place."""
+        if self.background_odds != 1:
+            probabilities[:, BACKGROUND] *= self.background_odds
+            probabilities /= probabilities.sum(1, keepdim=True)
+        return probabilities
 
     def state(self) -> dict[str, Stateful]:
         return super().state() | {"bank": self.bank, "bank_rota": self.rota}
