@@ -183,6 +183,14 @@ def test_slices_through_lesions_do_not_make_an_organ_of_them(tmp_path):
     assert pieces_planned_from_slices(tmp_path, lesion) == ([], [1])
 
 
+def test_slices_through_a_lesion_in_an_organ_do_not_make_an_organ_of_it(tmp_path):
+    def organ_with_lesion(rng):
+        lesion = ball(BALL.shape, np.add((20, 22, 24), rng.uniform(-9, 9, 3)), rng.uniform(3, 5))
+        return np.where(lesion, 2, ball(BALL.shape, (20, 22, 24), 18))
+
+    assert pieces_planned_from_slices(tmp_path, organ_with_lesion) == ([1], [2])
+
+
 def test_slices_through_a_pair_of_organs_in_one_class_keep_both(tmp_path):
     def kidneys(rng):
         return ball(BALL.shape, (10, 22, 24), 7) | ball(BALL.shape, (30, 22, 24), 7)

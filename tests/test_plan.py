@@ -117,6 +117,16 @@ def test_only_an_organ_in_one_place_loses_sure_pieces(tmp_path, labels, spread, 
     assert (found["one_piece"], found["sure_pieces"]) == (one_piece, sure_pieces)
 
 
+def test_a_lesion_that_moves_within_its_organ_is_no_organ(tmp_path):
+    def make(seed):
+        lesion = ball(CUBE, (12 + 5 * (-1) ** seed, 12, 12), 3)
+        label = np.where(lesion, 2, ball(CUBE, (12, 12, 12), 10)).astype(np.uint8)
+        return np.random.default_rng(seed).normal(2.0 * label, 0.3).astype(np.float32), label
+
+    found = plan(write_folder(tmp_path, 4, 0, make, affine=EYE))
+    assert (found["one_piece"], found["sure_pieces"]) == ([1], [2])
+
+
 @pytest.mark.parametrize(("labels", "astray", "one_piece"), [(6, 1, []), (12, 2, [1]), (12, 5, [])])
 def test_a_large_cohort_may_have_an_organ_elsewhere_in_a_few_labels(tmp_path, labels, astray, one_piece):
     def make(seed):

@@ -103,7 +103,10 @@ def _organs(records: Sequence[Record], values: list[int]) -> list[int]:
     is_partial = [bool(record.label and record.label.part) for record in records]
     sides[is_partial] = np.nanquantile(sides.max(2), LONG_SECTIONS, 0)[:, None]
     tolerances = np.maximum(sides / 2, LEAST_TOLERANCE * extents * steps)
-    in_place = _stay_within((centroids - middles) * steps, tolerances)
+    # A class pulls the middle with it, so it strays further from the other classes than from the middle.
+    shown = np.isfinite(centroids).sum(1, keepdims=True)
+    strays = (centroids - middles - offsets) * shown / np.maximum(shown - 1, 1)
+    in_place = _stay_within(strays * steps, tolerances)
     agreements = np.isfinite(centroids[:, in_place, 0]).sum(0) - 1
     return np.compress(in_place, always).tolist() if agreements.sum() >= LEAST_AGREEMENTS else []
 
