@@ -23,6 +23,7 @@ windows: [null]
 clip_intensity: false
 crop_blank: true
 geometry: world
+oblique_axis: none
 assumed_spacing: [1.0, 1.0, 1.0]
 spacing: [1.0, 1.0, 1.0]
 spatial_dims: 3
@@ -69,6 +70,7 @@ preprocessor:
   labels: "@label_scheme"
   channels: "@channels"
   geometry: "@geometry"
+  oblique_axis: "@oblique_axis"
   assumed_spacing: "@assumed_spacing"
   spacing: "@spacing"
   intensity: "@intensity"

@@ -30,6 +30,7 @@ intensity: $@plan.intensity
 windows: $@plan.windows
 gamma: $@plan.gamma
 geometry: $@plan.geometry
+oblique_axis: $@plan.oblique_axis
 assumed_spacing: $@plan.assumed_spacing
 spacing: $@plan.spacing
 spatial_dims: $@plan.spatial_dims
@@ -112,6 +113,7 @@ preprocessing:
   labels: "@label_scheme"
   channels: "@channels"
   geometry: "@geometry"
+  oblique_axis: "@oblique_axis"
   assumed_spacing: "@assumed_spacing"
   spacing: "@spacing"
   intensity: "@intensity"

@@ -45,5 +45,6 @@ def make_folds(survey: Survey, count: int | None = None) -> list[Survey]:
         records = {use: [r for r in survey.records[use] if r.case not in out] for use in survey.records}
         records["test"] = [record for record in survey.records["labeled"] if record.case in out]
         cases = {use: [record.case for record in records[use]] for use in records}
-        folds.append(Survey(replace(survey.cohort, **cases), records))  # type: ignore[arg-type]
+        cohort = replace(survey.cohort, **cases)  # type: ignore[arg-type]
+        folds.append(Survey(cohort, records, oblique_axis=survey.oblique_axis))
     return folds

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..io.oblique import slice_direction
 from ..io.volume import Volume
 from ..labels.overlaps import Combination
 from ..labels.slices import Slices
@@ -20,6 +21,7 @@ ONE_PIECE = 0.998  # the share of a structure that its largest piece must hold, 
 class ImageFacts:
     shape: np.ndarray
     spacing: np.ndarray | None
+    slice_direction: np.ndarray | None
     voxel_ml: float | None
     coarseness: np.ndarray  # per axis: the distance between slices, as the content shows it, in finest steps
     low: np.ndarray  # per channel: the 0.5th percentile
@@ -196,6 +198,7 @@ def measure_image(image: Volume, modality: str = "") -> ImageFacts:
     return ImageFacts(
         shape=np.array(image.shape),
         spacing=image.spacing,
+        slice_direction=slice_direction(image),
         voxel_ml=None if image.affine is None else abs(np.linalg.det(image.affine[:3, :3])) / 1000,
         coarseness=coarseness,
         low=low,

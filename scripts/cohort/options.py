@@ -32,6 +32,7 @@ class DataOptions:
         use_channels: the channels to take from each scan, if not all.
         intensity: how each channel is normalised, if the user says so.
         geometry: "stored" takes voxels in the order of their files, whatever the header says.
+        oblique_axis: the anatomical axis that oblique slices are taken to lie across, if the user or a model says.
         label_grid: "voxels" takes a label of its scan's size voxel for voxel, if their headers disagree.
         nifti_form: "qform" or "sform", for NIfTI headers in which the two disagree.
         accept: the names of cases that the user has looked at, and found right although they are unusual.
@@ -48,6 +49,7 @@ class DataOptions:
     use_channels: Sequence[int] | None = None
     intensity: Sequence[str] | None = None
     geometry: str | None = None
+    oblique_axis: int | str | None = None
     label_grid: str = "world"
     nifti_form: str = "auto"
     accept: Sequence[str] = ()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ..io.oblique import NO_AXIS
 from ..labels.regions import regions_to_learn
 from .cases import Case, Cohort
 from .measure import ImageFacts, LabelFacts
@@ -19,10 +20,12 @@ class Record:
     label_digest: str = ""
     label: LabelFacts | None = None
     undrawn_classes: tuple[int, ...] = ()  # the values of those that nobody has looked for in this scan
+    as_digested: ImageFacts | None = None  # in the digests' axes, if `image` was measured in others
 
     @property
     def content(self) -> str:
-        spacing = None if self.image.spacing is None else self.image.spacing.round(5).tolist()
+        image = self.as_digested or self.image
+        spacing = None if image.spacing is None else image.spacing.round(5).tolist()
         return f"{self.image_digest} {self.label_digest} {spacing}{self.undrawn_classes or ''}"
 
     @property
@@ -65,6 +68,7 @@ class Survey:
         records: by use, as in `Cohort.groups`.
         problems: all that stops a training.
         findings: all that stands out, whether it stops a training or not.
+        oblique_axis: the one that the scans were straightened to, before they were measured.
     """
 
     cohort: Cohort
@@ -72,6 +76,7 @@ class Survey:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    oblique_axis: int | str = NO_AXIS
 
     @property
     def everything(self) -> list[Record]:

@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..errors import InputError
+from ..io.oblique import NO_AXIS, straightened, usual_axis
 from ..io.volume import Volume
 from ..labels.layout import contiguous
 from ..labels.scheme import LabelScheme
@@ -95,7 +96,23 @@ def _read_cases(options: DataOptions, on_read: OnRead | None) -> Survey:
         else:
             survey.problems += result
     _settle_doubtful_slices(survey, lambda case: _examine(case, options, written))
+    survey.oblique_axis = usual_axis([record.image.slice_direction for record in survey.training])
+    if options.oblique_axis is not None:
+        survey.oblique_axis = options.oblique_axis
+    if survey.oblique_axis != NO_AXIS:
+        _measure_again(survey, lambda case: _examine(case, options, written, oblique_axis=survey.oblique_axis))
     return survey
+
+
+def _measure_again(survey: Survey, examine: Callable[[Case], Record | list[str]]) -> None:
+    """The digests stay, as they must know a scan again in any other cohort."""
+    for records in survey.records.values():
+        results = in_threads(examine, [record.case for record in records], "checking")
+        for index, (first, again) in enumerate(zip(records, results, strict=True)):
+            if isinstance(again, Record):
+                records[index] = replace(first, image=again.image, label=again.label, as_digested=first.image)
+            else:
+                survey.problems += again
 
 
 def _settle_doubtful_slices(survey: Survey, examine: Callable[[Case], Record | list[str]]) -> None:
@@ -111,13 +128,15 @@ def _settle_doubtful_slices(survey: Survey, examine: Callable[[Case], Record | l
                     survey.problems += again
 
 
-def _examine(case: Case, options: DataOptions, written: Written, on_read: OnRead | None = None) -> Record | list[str]:
+def _examine(
+    case: Case, options: DataOptions, written: Written, on_read: OnRead | None = None, oblique_axis: int | str = NO_AXIS
+) -> Record | list[str]:
     """The case's record, or its problems: those of the label too, if the scan cannot be read."""
     problems: list[str] = []
     scan = None
     try:
         scan = case.read_image()
-        image = view(scan, options.use_channels, options.geometry, case.image[0])
+        image = straightened(view(scan, options.use_channels, options.geometry, case.image[0]), oblique_axis)
     except InputError as error:
         problems += error.args
     try:

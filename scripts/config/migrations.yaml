@@ -62,6 +62,7 @@ new_ids:
   label_scheme: {_target_: scripts.labels.scheme.LabelScheme, classes: "@classes", merged: "@merge_classes"}
   clip_intensity: true
   crop_blank: false
+  oblique_axis: none
 
 # Format 1 predicted with other objects. These are format 2's, which give the same label maps.
 format_1_inference:

@@ -115,6 +115,14 @@ PLAN = Section(
             inherited=True,
         ),
         _planned(
+            "oblique_axis",
+            word_or("none", AXIS),
+            "Names the anatomical axis that [oblique slices](formats.md#geometry) are taken to lie across: 0 for "
+            "left to right, 1 for back to front, and 2 for feet to head. With `none`, each scan takes its nearest.",
+            jobs=TRAIN + PREDICT,
+            inherited=True,
+        ),
+        _planned(
             "assumed_spacing",
             list_of(POSITIVE, 3),
             "Gives a spacing to files that store none. The plan takes the cohort's median, or else estimates the "

@@ -93,7 +93,8 @@ class Segmenter:
         self.classes = self.labels.classes
         for model in models[1:]:
             ours, theirs = (
-                {"label values": p.labels.values[1:], "regions": p.labels.overlaps, "geometry": p.geometry}
+                {"label values": p.labels.values[1:], "regions": p.labels.overlaps}
+                | {"geometry": p.geometry, "oblique_axis": p.oblique_axis}
                 for p in (first.preprocessor, model.preprocessor)
             )
             if differing := [

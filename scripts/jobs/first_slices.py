@@ -14,6 +14,7 @@ from ..cohort.records import Survey
 from ..errors import InputError
 from ..files import write_csv
 from ..io.names import printable
+from ..io.oblique import straightened
 from ..labels.slices import CROSSING, describe_slices, slices_through
 
 TABLE = Path("suggestions.csv")
@@ -48,7 +49,8 @@ def suggest_first_slices(survey: Survey, out: Path, slices: int) -> Path:
     rows = []
     for rank, (index, place) in enumerate(zip(picked, itertools.cycle(_places(survey))), 1):
         case = records[index].case
-        chosen = slices_through(_voxel_at(place, case), min(CROSSING, slices - CROSSING * (rank - 1)))
+        voxel = _voxel_at(place, case, survey.oblique_axis)
+        chosen = slices_through(voxel, min(CROSSING, slices - CROSSING * (rank - 1)))
         rows.append({"rank": rank, "case": case.name, "image": case.image[0], "slices": describe_slices(chosen)})
     table = OutputFolder(out, [record.case for record in records]).write(
         TABLE, lambda path: write_csv(path, rows, list(rows[0]))
@@ -71,9 +73,9 @@ def _places(survey: Survey) -> list[np.ndarray]:
     return [np.median(places, 0) for places in found.values()] or [MIDDLE]
 
 
-def _voxel_at(place: np.ndarray, case: Case) -> np.ndarray:
+def _voxel_at(place: np.ndarray, case: Case, oblique_axis: int | str) -> np.ndarray:
     """By the file's own indices."""
-    scan = case.read_image()
+    scan = straightened(case.read_image(), oblique_axis)
     canonical = scan.canonical()
     voxel = np.floor(place * canonical.shape)
     return np.linalg.solve(scan.placement, canonical.placement @ [*voxel, 1])[:3].round().astype(int)

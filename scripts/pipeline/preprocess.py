@@ -14,6 +14,7 @@ from ..cohort.coverage import coverage_of
 from ..cohort.measure import finite_sample
 from ..cohort.survey import array_digest, view
 from ..errors import InputError
+from ..io.oblique import NO_AXIS, straightened
 from ..io.volume import Volume, check_size
 from ..labels.layout import contiguous
 from ..labels.partial import resize_partial
@@ -56,11 +57,12 @@ class Preprocessor:
     trust_hdf5: bool = False
     clip_intensity: bool = True
     crop_blank: bool = False
+    oblique_axis: int | str = NO_AXIS
 
     def __call__(self, case: Case, with_label: bool = False, scan: Volume | None = None) -> Prepared:
         """The label is read only `with_label`, or for a protocol that crops by it. `scan` is the image, if read."""
         scan = scan or case.read_image()
-        grid = view(scan, self.use_channels, self.geometry, case.image[0])
+        grid = straightened(view(scan, self.use_channels, self.geometry, case.image[0]), self.oblique_axis)
         if len(grid.data) != self.channels:
             raise InputError(f"{case.image[0]}: has {len(grid.data)} channels, but the model takes {self.channels}.")
         image = grid.canonical()

@@ -73,6 +73,7 @@ def _plan_geometry(plan: Plan, survey: Survey) -> np.ndarray:
         coarseness = np.median([image.coarseness for image in images], 0).round()
         reason = "from how fast the scans change along each axis"
         assumed = plan.choose("assumed_spacing", np.where(coarseness >= THICK, coarseness, 1.0), reason)
+    plan.choose("oblique_axis", survey.oblique_axis, "if slices are oblique, the axis that they are all turned to")
     return np.array([assumed if image.spacing is None else image.spacing for image in images])
 
 
