@@ -1,5 +1,6 @@
 from copy import deepcopy
 
+import numpy as np
 import pytest
 import torch
 from helpers import scheme
@@ -9,6 +10,7 @@ from dcpseg.scripts.hardware import Hardware, find_hardware
 from dcpseg.scripts.method.batch import PSEUDO, REAL, Batch, join
 from dcpseg.scripts.method.loss import DiceCrossEntropy, MaskedLoss
 from dcpseg.scripts.networks import UNet, VNet, cpu_kernels
+from dcpseg.scripts.networks.cpu_convolutions import CONVOLUTIONS, convolve
 
 CPU = torch.device("cpu")
 NETWORKS = {
@@ -106,3 +108,43 @@ def test_the_fast_layers_are_modules_that_keep_the_weights_names(make, shape):
     assert list(fast.state_dict()) == list(plain.state_dict())
     assert not any("forward" in vars(layer) for layer in fast.modules())
     assert any(type(layer).__name__.startswith("Fast") for layer in fast.modules())
+
+
+@pytest.mark.parametrize(("make", "shape"), NETWORKS.values(), ids=NETWORKS)
+def test_norms_that_keep_their_statistics_still_learn_as_in_plain_pytorch(make, shape):
+    torch.manual_seed(0)
+    plain, hardware, images = make(), Hardware(CPU, torch.float32), torch.randn(2, 1, *shape)
+    with torch.no_grad():
+        for parameter in plain.parameters():
+            parameter += 0.05 * torch.randn_like(parameter)
+        plain(3 * images + 1)  # moves the norms' statistics
+    fast = hardware.prepare(deepcopy(plain.eval()), len(shape))
+    expected, found = plain(images), hardware.forward(fast, images)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    (expected.square().mean() + found.square().mean()).backward()
+    for ours, theirs in zip(fast.parameters(), plain.parameters(), strict=True):
+        assert not ours.requires_grad or (ours.grad - theirs.grad).norm() <= 0.01 * theirs.grad.norm()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_convolution_gives_pytorchs_result_and_gradients(seed):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    kind = CONVOLUTIONS[seed % 4]
+    dims = int(kind.__name__[-2])
+    stride = rng.integers(1, 4, dims).tolist()
+    is_odd = rng.random(4) < 0.15
+    layer = kind(3, 5, [side + int(is_odd[0]) for side in stride], stride, int(is_odd[1]), bias=not is_odd[2])
+    x = torch.randn(2, 3, *(rng.integers(3, 5, dims) * stride + is_odd[3]), requires_grad=True)
+    results = [
+        (out, torch.autograd.grad(out.square().sum(), [x, *layer.parameters()]))
+        for out in (layer(x), convolve(layer, x, layer.weight, layer.bias))
+    ]
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_hooks_on_a_convolution_or_its_norm_are_called(index):
+    layers = Hardware(CPU, torch.float32).prepare(nn.Sequential(nn.Conv3d(1, 4, 3), nn.BatchNorm3d(4)).eval(), 3)
+    layers[index].register_forward_hook(lambda module, inputs, output: 0 * output)
+    assert layers(torch.randn(1, 1, 5, 5, 5)).std() == 0

@@ -57,7 +57,8 @@ class Hardware:
 
     def prepare(self, network: nn.Module, spatial_dims: int) -> nn.Module:
         """Move `network` to the device, in the layout and with the kernels that are fastest there."""
-        from ..networks.cpu_layers import normalised_convolutions, with_cpu_layers  # loads MONAI, which `check` spares
+        from ..networks.cpu_convolutions import use_fast_head  # loads MONAI, which `check` spares
+        from ..networks.cpu_layers import normalised_convolutions, with_cpu_layers
 
         network.to(self.device)
         for parameter in network.parameters():
@@ -68,6 +69,8 @@ class Hardware:
                 layers[index].bias.requires_grad_(False)
         if self.device.type == "cpu":
             network = with_cpu_layers(network)
+            if self.dtype == torch.float32:
+                use_fast_head(network)
         return network
 
     def keeping_freed_memory(self) -> AbstractContextManager[None]:

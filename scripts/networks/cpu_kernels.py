@@ -40,7 +40,10 @@ def _affine(rows: Tensor, scale: Tensor, shift: Tensor, out: Tensor) -> Tensor:
 
 
 def rectify(x: Tensor, leak: Leak) -> Tensor:
-    return x if leak is None else F.leaky_relu_(x, leak) if leak else x.relu_()
+    if leak is None:
+        return x
+    in_place = not (x.requires_grad and x._is_view())  # for a view, autograd would copy the whole gradient twice
+    return F.leaky_relu(x, leak, in_place) if leak else F.relu(x, in_place)
 
 
 def _normalise(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, leak: Leak, in_place: bool) -> Any:

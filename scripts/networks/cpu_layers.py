@@ -1,4 +1,4 @@
-"""Faster norm and dropout layers for any network on a CPU. They compute what PyTorch's do; see `cpu_kernels`."""
+"""Faster layers for any network on a CPU. They compute what PyTorch's do; see `cpu_kernels` and `cpu_convolutions`."""
 
 from typing import Any
 
@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from .cpu_convolutions import CONVOLUTIONS, convolve, has_hooks, is_plain
 from .cpu_kernels import Leak, as_rows, by_statistics, from_rows, rectify
 
-_CONVOLUTIONS = nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d
 _BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d)
 _INSTANCE_NORMS = (nn.InstanceNorm2d, nn.InstanceNorm3d)
 
@@ -22,13 +22,14 @@ def normalised_convolutions(network: nn.Module) -> list[tuple[Any, int]]:
         for layers in network.modules()
         if type(layers) is nn.Sequential
         for index in range(len(layers) - 1)
-        if isinstance(layers[index], _CONVOLUTIONS) and isinstance(layers[index + 1], _BATCH_NORMS + _INSTANCE_NORMS)
+        if isinstance(layers[index], CONVOLUTIONS) and isinstance(layers[index + 1], _BATCH_NORMS + _INSTANCE_NORMS)
     ]
 
 
 def with_cpu_layers(network: nn.Module) -> nn.Module:
     """`network`, with this file's layers in place of PyTorch's. Parameters, buffers and their names stay."""
     for layers, index in normalised_convolutions(network):
+        layers.__class__ = FastSequential
         norm, *after = list(layers)[index + 1 : index + 3]
         if after and type(after[0]) in (nn.ReLU, nn.LeakyReLU):
             fused = _fast_norm(norm, leak=getattr(after[0], "negative_slope", 0.0))
@@ -57,6 +58,23 @@ def _fast_dropout(layer: Any) -> nn.Module | None:
     return kinds[type(layer)](layer.p).train(layer.training) if type(layer) in kinds else None
 
 
+class FastSequential(nn.Sequential):
+    """A batch norm that keeps its statistics is folded into the convolution before it, and still learns."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        layers: list[Any] = list(self)
+        while layers:
+            layer = layers.pop(0)
+            if not is_plain(layer):
+                x = layer(x)
+            elif layers and type(layers[0]) is FastBatchNorm and not (layers[0].training or has_hooks(layers[0])):
+                norm = layers.pop(0)
+                x = rectify(convolve(layer, x, *norm.folded_into(layer)), norm.leak)
+            else:
+                x = convolve(layer, x, layer.weight, layer.bias)
+        return x
+
+
 class FastBatchNorm(_BatchNorm):
     """Takes over the parameters and statistics of `layer`. With a `leak`, it is the ReLU that follows too."""
 
@@ -66,6 +84,14 @@ class FastBatchNorm(_BatchNorm):
             setattr(self, name, tensor)
         self.leak = leak
         self.train(layer.training)
+
+    def folded_into(self: Any, layer: Any) -> tuple[Tensor, Tensor]:
+        """The weight and bias with which the convolution `layer` does this norm's work too."""
+        scale = self.weight * (self.running_var + self.eps).rsqrt()
+        offset = -self.running_mean if layer.bias is None else layer.bias - self.running_mean
+        output_axis = int(layer.transposed)
+        shape = [-1 if axis == output_axis else 1 for axis in range(layer.weight.ndim)]
+        return layer.weight * scale.view(shape), offset * scale + self.bias
 
     def forward(self: Any, x: Tensor) -> Tensor:
         if not self.training:

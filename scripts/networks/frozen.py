@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from .cpu_layers import FastBatchNorm
+from .cpu_convolutions import CONVOLUTIONS, is_plain, is_tiled
+from .cpu_layers import FastBatchNorm, FastSequential
 
 # Subclasses are left alone, as they may do more.
 _CONVOLUTIONS_3D = nn.Conv3d, nn.ConvTranspose3d
-_CONVOLUTIONS = *_CONVOLUTIONS_3D, nn.Conv2d, nn.ConvTranspose2d
 _BATCH_NORMS = nn.BatchNorm2d, nn.BatchNorm3d, FastBatchNorm
 
 
@@ -22,7 +22,7 @@ def with_folded_norms(network: nn.Module) -> nn.Module:
     network = deepcopy(network).eval().requires_grad_(False)
     for layers in _sequences(network):
         for index, (layer, norm) in enumerate(itertools.pairwise(list(layers))):
-            is_pair = type(layer) in _CONVOLUTIONS and type(norm) in _BATCH_NORMS
+            is_pair = type(layer) in CONVOLUTIONS and type(norm) in _BATCH_NORMS
             if is_pair and layer.groups == 1 and norm.track_running_stats:
                 layers[index] = fuse_conv_bn_eval(layer, norm, layer.transposed)
                 layers[index + 1] = _rectifier(getattr(norm, "leak", None))
@@ -30,7 +30,7 @@ def with_folded_norms(network: nn.Module) -> nn.Module:
 
 
 def _sequences(network: nn.Module) -> list[Any]:
-    return [module for module in network.modules() if type(module) is nn.Sequential]
+    return [module for module in network.modules() if type(module) in (nn.Sequential, FastSequential)]
 
 
 def _rectifier(leak: float | None) -> nn.Module:
@@ -45,19 +45,19 @@ def use_onednn(network: nn.Module) -> None:
 
     For a batch of one, PyTorch often picks a kernel of its own, which first copies the input 27 times.
     """
-    for layer in filter(_suits_onednn, network.modules()):
-        layer.forward = partial(_convolve, layer, "none")
     for layers in _sequences(network):
         for index, (layer, following) in enumerate(itertools.pairwise(list(layers))):
             if _suits_onednn(layer) and type(following) is nn.ReLU:
                 layers[index] = own = deepcopy(layer)  # the network may also use the layer elsewhere
                 own.forward = partial(_convolve, own, "relu")
                 layers[index + 1] = nn.Identity()
+    for layer in filter(_suits_onednn, network.modules()):
+        layer.forward = partial(_convolve, layer, "none")
 
 
 def _suits_onednn(layer: Any) -> bool:
-    is_3d = type(layer) in _CONVOLUTIONS_3D
-    return is_3d and layer.padding_mode == "zeros" and not isinstance(layer.padding, str) and layer.groups == 1
+    """A step up by tiles is quicker as it is."""
+    return type(layer) in _CONVOLUTIONS_3D and is_plain(layer) and not (layer.transposed and is_tiled(layer))
 
 
 def _convolve(layer: Any, activation: str, x: Tensor, output_size: list[int] | None = None) -> Tensor:
