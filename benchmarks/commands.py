@@ -119,6 +119,6 @@ def commands(scans: int = 10, shape: tuple[int, int, int] = (64, 64, 48)) -> Non
     """Every command, and the main ones as a bundle and in Python, on a generated cohort and one ten times as large."""
     for count in (scans, 10 * scans):
         with TemporaryDirectory() as scratch:
-            data = isolated(write_cohort, Path(scratch, "data"), count, count, shape)
+            data = write_cohort(Path(scratch, "data"), count, count, shape)
             for name, command in _jobs(data, Path(scratch)).items():
                 print(f"{count} scans, {name}: {on_one_thread(*command)}", flush=True)

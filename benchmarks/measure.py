@@ -37,15 +37,12 @@ class Usage:
 
 def run(*command: object, **environment: str) -> Usage:
     start = time.perf_counter()
-    process = subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=os.environ | environment
-    )
-    assert process.stdout is not None
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise CommandFailed(output.decode())
-    return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
+    launcher = [sys.executable, "-I", str(REPOSITORY / "benchmarks" / "launcher.py"), *map(str, command)]
+    result = subprocess.run(launcher, capture_output=True, text=True, env=os.environ | environment, check=False)
+    if result.returncode:
+        raise CommandFailed(result.stderr)
+    processor, gigabytes = map(float, result.stdout.split())
+    return Usage(time.perf_counter() - start, processor, gigabytes)
 
 
 def on_one_thread(*command: object) -> Usage:

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from dcpseg.scripts.files import read_json, write_json
 
 from .ct import write_cts
-from .measure import DCPSEG, REPOSITORY, Usage, against_target, isolated, on_one_thread
+from .measure import DCPSEG, REPOSITORY, Usage, against_target, on_one_thread
 
 MANY_CLASSES = 100
 CT_PLAN = "--spacing=2,2,2", "--patch_size=32,32,32", "--method=supervised", "--report=false"
@@ -30,7 +30,7 @@ def _datalist(folder: Path, classes: int) -> Path:
 def ct_check(earlier: str | None = None, scans: int = 4) -> None:
     """`check`, and `train` for one step, on 512x512x300 CTs with one class and with a hundred."""
     with TemporaryDirectory() as scratch:
-        data = isolated(write_cts, Path(scratch, "data"), scans, 1, (1, MANY_CLASSES))
+        data = write_cts(Path(scratch, "data"), scans, 1, (1, MANY_CLASSES))
         reading = on_one_thread(sys.executable, "-c", READ_ALL, *data.glob("images/*"), *data.glob("labels-1/*"))
         print(f"reading the files: {reading}")
         lists = [_datalist(data, classes) for classes in (1, MANY_CLASSES)]
@@ -57,8 +57,8 @@ def _compare(name: str, now: tuple[Usage, float], before: tuple[Usage, float], t
 def ct_predict(earlier: str) -> None:
     """`predict` on one 512x512x300 CT, with 2 mm models that each release has trained on coarser ones."""
     with TemporaryDirectory() as scratch:
-        small = _datalist(isolated(write_cts, Path(scratch, "small"), 3, 3), 1)
-        large = isolated(write_cts, Path(scratch, "large"), 1)
+        small = _datalist(write_cts(Path(scratch, "small"), 3, 3), 1)
+        large = write_cts(Path(scratch, "large"), 1)
 
         def trained(command: object, name: str, *flags: str) -> Path:
             on_one_thread(command, "train", small, "--out", Path(scratch, name), *CT_PLAN, *BRIEF_TRAINING, *flags)
