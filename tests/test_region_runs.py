@@ -97,9 +97,8 @@ def test_drafts_hold_the_regions_in_layers_and_are_no_labels(run, tmp_path):
 def test_a_label_without_the_tumour_teaches_only_the_liver(tmp_path):
     data = write_data(tmp_path / "data", range(2))
     save_layers(data / "labels" / "patient1.seg.nrrd", {"liver": masks(1)["liver"], "tumour": np.zeros(SHAPE)})
-    draw = components(data, tmp_path / "run", missing_classes="undrawn", batch_size=2)["labeled_stream"](
-        np.random.default_rng(0)
-    )
+    parts = components(data, tmp_path / "run", missing_classes="undrawn", batch_size=2, foreground_share=0)
+    draw = parts["labeled_stream"](np.random.default_rng(0))
     logits = torch.randn(2, 4, *draw.image.shape[2:])
     judged, batch = marginalised(logits, labeled_batch(draw), draw)
     unfinished = list(draw.crops.indices).index(1)

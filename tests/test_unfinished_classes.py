@@ -58,7 +58,9 @@ def test_an_empty_label_is_a_negative_case_only_if_plausible_or_stated(tmp_path)
 
 def test_the_loss_is_the_marginal_one_after_pasting(tmp_path):
     data = write_folder(tmp_path / "data", 2, 0, make=without_class_2)
-    parts = components(data, tmp_path / "run", missing_classes="undrawn", batch_size=2)
+    parts = components(
+        data, tmp_path / "run", missing_classes="undrawn", batch_size=2, foreground_share=0, paste_share=1
+    )
     rng = np.random.default_rng(0)
     draw = parts["labeled_stream"](rng)
     draw.image[:] = torch.tensor(draw.crops.indices).view(-1, 1, 1, 1, 1)  # each voxel now tells its scan
@@ -70,6 +72,18 @@ def test_the_loss_is_the_marginal_one_after_pasting(tmp_path):
     expected = torch.where(is_open, p[:, :1] + p[:, 2:], p.gather(1, pasted.label.long()))
     assert is_open.flatten(1).any(1).all() and (batch.source == REAL).all()
     torch.testing.assert_close(judged.softmax(1).gather(1, batch.label.long()), expected)
+
+
+@pytest.mark.parametrize(("missing", "teaching"), [("undrawn", {0, 2}), ("absent", {0, 1, 2, 3})])
+def test_crops_that_are_aimed_at_a_class_come_from_labels_that_show_it_or_rule_it_out(tmp_path, missing, teaching):
+    data = write_folder(tmp_path / "data", 4, 0, make=without_class_2)
+    sampler = components(data, tmp_path / "run", missing_classes=missing, batch_size=2)["labeled_stream::sampler"]
+    rng = np.random.default_rng(0)
+    scans = {0: set(), 1: set(), 2: set()}
+    for _ in range(60):
+        crops = sampler(rng)
+        scans[crops.site.index].update(crops.indices)
+    assert scans == {0: {0, 1, 2, 3}, 1: {0, 1, 2, 3}, 2: teaching}
 
 
 def test_a_guess_stays_only_where_the_label_allows_it():

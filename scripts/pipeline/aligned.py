@@ -55,6 +55,16 @@ class AlignedSampler(LabeledSampler):
         jitter = (rng.uniform(-JITTER, JITTER, 3) * self.patch).astype(int)
         return Site(int(index), rng.choice(group) - group.mean(0), jitter, fractions)
 
+    def candidates(self, site: Site | None) -> list[int]:
+        """A label that leaves the site's class open has nothing to teach there. One that rules it out has."""
+        assert site is not None
+        return [scan for scan in range(len(self.dataset)) if not self._leaves_open(scan, site.index)]
+
+    def _leaves_open(self, scan: int, index: int) -> bool:
+        if index == BACKGROUND or index in self.points[scan]:
+            return False
+        return scan in self.drawn or index in self.dataset.undrawn_classes(scan)
+
     def centre(self, index: int, shape: np.ndarray, site: Site | None, rng: Generator) -> np.ndarray:
         assert site is not None
         return locate(site, self.points[index], self.mistakes.get(index, NO_POINTS), shape, rng)

@@ -70,7 +70,7 @@ class Bank(Sampler):
         least = min(doubtful, median - DOUBT_MARGIN)
         self.admitted = [index for index, confidence in confidences.items() if confidence >= least]
 
-    def candidates(self) -> list[int]:
+    def candidates(self, site: Site | None) -> list[int]:
         return self.admitted
 
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:

@@ -72,8 +72,8 @@ class Sampler(ABC):
     def aim(self, index: int, shape: np.ndarray, rng: Generator) -> np.ndarray | None:
         """A voxel of scan `index` that is likely to be foreground, if one is known."""
 
-    def candidates(self) -> Sequence[int]:
-        """The scans to draw from."""
+    def candidates(self, site: Site | None) -> Sequence[int]:
+        """The scans to crop at `site`."""
         return range(len(self.dataset))
 
     def draw_site(self, rng: Generator) -> Site | None:
@@ -102,7 +102,7 @@ class Sampler(ABC):
     def __call__(self, rng: Generator, extra: Sequence[int] | int = 0, site: Site | None = None) -> Crops:
         """A batch of crops, with `extra` voxels on each side for a warp to draw from."""
         site = site or self.draw_site(rng)
-        scans = self.candidates()
+        scans = self.candidates(site)
         samples = self.cropping.batch_size
         margin = np.zeros(3, int)
         margin[self.axes] = extra
