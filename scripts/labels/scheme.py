@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 BACKGROUND = 0  # as a value in a file, and as an index
 UNDRAWN = 255  # among a partly drawn label's indices: a voxel of which nothing is known
-IMPOSSIBLE = -1e4  # a logit whose probability is 0. It is finite, as a loss multiplies it by 0.
+IMPOSSIBLE = -50.0  # the logarithm of a probability that is as good as 0. On a CPU, `exp` is slow where it underflows.
 IGNORE = "ignore"  # the name of the value, segment or structure that marks such voxels in a file
 
 
@@ -158,6 +158,7 @@ class LabelScheme:
         """
         import torch
 
+        logits = self.log_activate(logits)
         if self.overlapping:
             shares = [
                 [logit.masked_fill(undrawn[:, index], IMPOSSIBLE)] for index, logit in enumerate(logits.unbind(1))

@@ -67,7 +67,7 @@ def marginalised(logits: Tensor, batch: Batch, draw: Draw) -> tuple[Tensor, Batc
     if crops.labels is None or crops.undrawn_classes is None:
         return logits, batch
     by_source = torch.cat([crops.undrawn_classes.new_zeros(UNFINISHED, crops.labels.channels), crops.undrawn_classes])
-    undrawn = by_source.to(logits.device, non_blocking=True)[batch.source[:, 0].long()].movedim(-1, 1)
+    undrawn = by_source.to(logits.device, non_blocking=True)[batch.source[:, 0].long()].movedim(-1, 1).contiguous()
     source = batch.source.masked_fill(batch.source >= UNFINISHED, REAL)
     return crops.labels.marginal(logits, undrawn), replace(batch, source=source)
 
