@@ -6,11 +6,10 @@ from pathlib import Path
 from dcpseg.scripts.tables import markdown_table
 
 from .measure import against_target, on_one_thread
-from .suite import METHODS, SETS, listed, mean_dice, scores_of
+from .suite import METHODS, SETS, WHOLE_SCANS, listed, mean_dice, scores_of
 
 SPEED = 3  # today's default should reach the earlier Dice this many times sooner
 GAIN = 6  # Dice in the same time, on average over the sets of whole scans
-WHOLE_SCANS = "abdomen", "neck", "glioma", "prostate"
 
 
 def sooner(

@@ -22,6 +22,7 @@ SETS: dict[str, tuple[str, dict[str, Any]]] = {
     "acdc": ("acdc", {"labeled": 14, "validations": 0}),
     "hippocampus": ("hippocampus/labeled_4.json", {}),
 }
+WHOLE_SCANS = "abdomen", "neck", "glioma", "prostate"  # each also has an `all.json`, in which every scan is labelled
 METHODS = "supervised", "dcp"
 
 
@@ -30,9 +31,10 @@ def suite(
 ) -> None:
     """Train with and without the unlabelled scans on each of `sets` in the folder `data`, and print the test scores.
 
+    Whole scans are also trained with every label, on the first seed, which shows what there is to gain.
     The budget is the processor's time, so set OMP_NUM_THREADS=1. Finished runs are not repeated.
     """
-    rows = [["Data", "Minutes", "Labels alone", "DCP", "Gain (95% interval)", "DCP's volumes"]]
+    rows = [["Data", "Minutes", "Labels alone", "DCP", "Gain (95% interval)", "Every label", "DCP's volumes"]]
     for name in listed(sets):
         alone, dcp = (
             [scores_of(Path(data), Path(out), name, method, minutes, seed) for seed in listed(seeds)]
@@ -40,9 +42,11 @@ def suite(
         )
         _, low, high = mean_interval(100 * (_by_case(dcp) - _by_case(alone)))
         gain = f"{mean_dice(dcp) - mean_dice(alone):+.1f} ({low:+.1f} to {high:+.1f})"
-        rows.append(
-            [name, f"{minutes:g}", f"{mean_dice(alone):.1f}", f"{mean_dice(dcp):.1f}", gain, volume_errors(dcp)]
-        )
+        ceiling = ""
+        if name in WHOLE_SCANS:
+            ceiling = f"{mean_dice([ceiling_scores(Path(data), Path(out), name, minutes, listed(seeds)[0])]):.1f}"
+        scores = [f"{mean_dice(runs):.1f}" for runs in (alone, dcp)]
+        rows.append([name, f"{minutes:g}", *scores, gain, ceiling, volume_errors(dcp)])
     print(markdown_table(rows))
 
 
@@ -55,9 +59,18 @@ def scores_of(data: Path, out: Path, name: str, method: str, minutes: float, see
     """The folder with a run's test scores."""
     source, split = SETS[name]
     run = out / name / f"{method}-{minutes:g}-minutes-seed-{seed}"
+    return _trained(data / source, run, out / "cache", method=method, minutes=minutes, seed=seed, **split)
+
+
+def ceiling_scores(data: Path, out: Path, name: str, minutes: float, seed: int) -> Path:
+    """As `scores_of`, for a run in which no label is hidden."""
+    run = out / name / f"every-label-{minutes:g}-minutes-seed-{seed}"
+    return _trained(data / name / "all.json", run, out / "cache", method="supervised", minutes=minutes, seed=seed)
+
+
+def _trained(source: Path, run: Path, cache: Path, **settings: Any) -> Path:
     if not (run / "test" / "summary.json").exists():
-        settings = split | {"schedule::processor_time": True, "report": False, "cache_dir": out / "cache"}
-        api.train(data / source, run, method=method, minutes=minutes, seed=seed, **settings)
+        api.train(source, run, report=False, cache_dir=cache, **settings | {"schedule::processor_time": True})
     return run / "test"
 
 
