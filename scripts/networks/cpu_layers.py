@@ -58,6 +58,15 @@ def _fast_dropout(layer: Any) -> nn.Module | None:
     return kinds[type(layer)](layer.p).train(layer.training) if type(layer) in kinds else None
 
 
+def folded(layer: Any, norm: Any) -> tuple[Tensor, Tensor]:
+    """The weight and bias with which the convolution `layer` does the work of the batch `norm` after it too."""
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    offset = -norm.running_mean if layer.bias is None else layer.bias - norm.running_mean
+    output_axis = int(layer.transposed)
+    shape = [-1 if axis == output_axis else 1 for axis in range(layer.weight.ndim)]
+    return layer.weight * scale.view(shape), offset * scale + norm.bias
+
+
 class FastSequential(nn.Sequential):
     """A batch norm that keeps its statistics is folded into the convolution before it, and still learns."""
 
@@ -69,7 +78,7 @@ class FastSequential(nn.Sequential):
                 x = layer(x)
             elif layers and type(layers[0]) is FastBatchNorm and not (layers[0].training or has_hooks(layers[0])):
                 norm = layers.pop(0)
-                x = rectify(convolve(layer, x, *norm.folded_into(layer)), norm.leak)
+                x = rectify(convolve(layer, x, *folded(layer, norm)), norm.leak)
             else:
                 x = convolve(layer, x, layer.weight, layer.bias)
         return x
@@ -84,14 +93,6 @@ class FastBatchNorm(_BatchNorm):
             setattr(self, name, tensor)
         self.leak = leak
         self.train(layer.training)
-
-    def folded_into(self: Any, layer: Any) -> tuple[Tensor, Tensor]:
-        """The weight and bias with which the convolution `layer` does this norm's work too."""
-        scale = self.weight * (self.running_var + self.eps).rsqrt()
-        offset = -self.running_mean if layer.bias is None else layer.bias - self.running_mean
-        output_axis = int(layer.transposed)
-        shape = [-1 if axis == output_axis else 1 for axis in range(layer.weight.ndim)]
-        return layer.weight * scale.view(shape), offset * scale + self.bias
 
     def forward(self: Any, x: Tensor) -> Tensor:
         if not self.training:

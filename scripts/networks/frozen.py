@@ -7,10 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from .cpu_convolutions import CONVOLUTIONS, is_plain, is_tiled
-from .cpu_layers import FastBatchNorm, FastSequential
+from .cpu_layers import FastBatchNorm, FastSequential, folded
 
 # Subclasses are left alone, as they may do more.
 _CONVOLUTIONS_3D = nn.Conv3d, nn.ConvTranspose3d
@@ -23,8 +22,9 @@ def with_folded_norms(network: nn.Module) -> nn.Module:
     for layers in _sequences(network):
         for index, (layer, norm) in enumerate(itertools.pairwise(list(layers))):
             is_pair = type(layer) in CONVOLUTIONS and type(norm) in _BATCH_NORMS
-            if is_pair and layer.groups == 1 and norm.track_running_stats:
-                layers[index] = fuse_conv_bn_eval(layer, norm, layer.transposed)
+            if is_pair and layer.groups == 1 and norm.track_running_stats and norm.affine:
+                layers[index] = own = deepcopy(layer)  # the network may also use the layer elsewhere
+                own.weight, own.bias = (nn.Parameter(tensor, requires_grad=False) for tensor in folded(layer, norm))
                 layers[index + 1] = _rectifier(getattr(norm, "leak", None))
     return network
 
