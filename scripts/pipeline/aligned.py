@@ -44,6 +44,10 @@ class AlignedSampler(LabeledSampler):
         super().__init__(dataset, cropping)
         self.mistakes: dict[int, np.ndarray] = {}  # by scan
         self.structures = [(index, group) for groups in self.points for index, group in groups.items()]
+        self.scans_by_class = [
+            [scan for scan in range(len(dataset)) if not self._leaves_open(scan, index)]
+            for index in range(self.labels.channels)
+        ]
 
     def draw_site(self, rng: Generator) -> Site:
         fractions = rng.random(3)
@@ -58,7 +62,7 @@ class AlignedSampler(LabeledSampler):
     def candidates(self, site: Site | None) -> list[int]:
         """A label that leaves the site's class open has nothing to teach there. One that rules it out has."""
         assert site is not None
-        return [scan for scan in range(len(self.dataset)) if not self._leaves_open(scan, site.index)]
+        return self.scans_by_class[site.index]
 
     def _leaves_open(self, scan: int, index: int) -> bool:
         if index == BACKGROUND or index in self.points[scan]:
