@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import AFFINE, ball, dice, load, predict, save, scan, train, write_folder
+from helpers import AFFINE, ball, dice, load, predict, save, scan, survey, train, write_folder
 
 import dcpseg
 from dcpseg.scripts.errors import InputError
@@ -32,6 +32,19 @@ def test_volumes_confidence_and_maps_follow_their_definitions(model, cohort, tmp
         assert float(row[f"class {value} (ml)"]) == pytest.approx(mask.sum() * VOXEL_ML, rel=1e-4)
     assert 0.6 < float(row["confidence"]) < 1 and not row["flags"] and "is least sure" in row["reason"]
     assert dcpseg.evaluate(tmp_path, cohort, tmp_path / "scores")["cases"] == 2  # the maps are not taken for labels
+
+
+def test_a_channel_that_repeats_another_is_pointed_out(tmp_path):
+    def two_channels(seed):
+        image, label = scan(seed)
+        return np.stack([image, image if seed == 5 else -image], -1), label
+
+    data = write_folder(tmp_path / "data", make=two_channels)
+    (finding,) = map(str, survey(data).findings)
+    assert "case5" in finding and "channel 1 repeats channel 0" in finding
+    predict(train(data, tmp_path / "run"), data / "images", tmp_path / "out")
+    flagged = [case for case, row in table(tmp_path / "out").items() if "channel 1 repeats channel 0" in row["flags"]]
+    assert flagged == ["case5"]
 
 
 def test_poor_empty_and_unusual_scans_stand_out(model, tmp_path):

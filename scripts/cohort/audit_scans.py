@@ -52,6 +52,8 @@ def _content(record: Record) -> Iterator[Finding]:
         yield Finding(case, text, remedy="Export it again, or move it away.")
     elif image.constant.any():
         yield Finding(case, f"channel {', '.join(map(str, np.flatnonzero(image.constant)))} holds one value only")
+    if image.copies:
+        yield Finding(case, f"{' and '.join(image.copies)}, so a sequence may be missing")
     if image.is_mask:
         yield Finding(case, "is a mask, not a scan", remedy="Move it to labels/, or away.")
     if image.not_finite:

@@ -1,5 +1,6 @@
 """The measurements that the audit and the plan are made from. All are in canonical axes and the scan's voxels."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -29,6 +30,7 @@ class ImageFacts:
     percentiles: np.ndarray  # per channel: the 0th to the 100th
     contrast: np.ndarray  # per channel: a power that the intensities are raised to adds its logarithm to this
     constant: np.ndarray  # per channel: whether it holds one value only
+    copies: list[str]  # see `copied_channels`
     is_mask: bool  # whether every channel looks like a label map
     modality: str  # as the file gives it, which only DICOM does
     not_finite: int
@@ -208,11 +210,21 @@ def measure_image(image: Volume, modality: str = "") -> ImageFacts:
         constant=np.array(
             [flat and _is_constant(channel) for flat, channel in zip(low == high, image.data, strict=True)]
         ),
+        copies=copied_channels(image.data),
         is_mask=all(map(looks_like_mask, image.data)),
         modality=modality,
         not_finite=int(np.count_nonzero(~np.isfinite(image.data))) if image.data.dtype.kind == "f" else 0,
         thumbnail=thumbnail(image.data[0], THUMBNAIL, clipped),
     )
+
+
+def copied_channels(channels: np.ndarray) -> list[str]:
+    """In words, each channel that repeats an earlier one, as when one sequence stands in for a missing one."""
+    originals: dict[int, int] = {}
+    for first, second in itertools.combinations(range(len(channels)), 2):
+        if np.array_equal(channels[first], channels[second], equal_nan=True) and not _is_constant(channels[first]):
+            originals.setdefault(second, first)
+    return [f"channel {copy} repeats channel {original}" for copy, original in originals.items()]
 
 
 def _percentiles(sample: np.ndarray) -> np.ndarray:

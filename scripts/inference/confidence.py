@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..cohort.measure import copied_channels
 from ..model.sizes import size_likeness, spreads
 from .second_looks import agreement
 from .segment import Segmentation, Segmenter
@@ -40,6 +41,7 @@ def assess(segmenter: Segmenter, result: Segmentation) -> Judgement:
     present = result.voxels > 0
     wanted = np.isin(list(segmenter.classes.values()), segmenter.profile.always if segmenter.profile else [])
     flags = [f"no {names[index]}" for index in np.flatnonzero(wanted & ~present)] if present.any() else ["empty"]
+    flags += copied_channels(result.prepared.image.numpy())
     if unusual := _unusual(segmenter, result):
         flags.append(f"{UNLIKE} {', '.join(unusual)}")
     if not present.any():
