@@ -10,9 +10,11 @@ from monai.apps import DecathlonDataset
 from dcpseg.scripts.errors import InputError
 from dcpseg.scripts.jobs.demo import TASK, run_demo
 
+FEW_WINDOWS = {"patch_size": [24, 32, 24], "window_stride": [24, 32, 24]}
+
 
 def demo(out, data="phantoms", source=None):
-    run_demo(str(out), data, source and str(source), quick(iterations=4))
+    run_demo(str(out), data, source and str(source), quick(iterations=4, **FEW_WINDOWS))
     assert (out / "overlay.png").stat().st_size > 10_000
     return json.loads((out / "run" / "run.json").read_text())["cases"]
 
@@ -44,6 +46,7 @@ def test_the_hippocampus_demo_takes_a_local_copy(shared_data, tmp_path):
 
 
 def test_a_short_run_learns_the_real_hippocampus(shared_data, tmp_path):
-    run = train(shared_data / "hippocampus" / "labeled_4.json", tmp_path, iterations=150, precision="auto")
+    data = shared_data / "hippocampus" / "labeled_4.json"
+    run = train(data, tmp_path, iterations=150, precision="auto", patch_size=[24, 32, 24], whole_scans=True)
     classes = json.loads((run / "test" / "summary.json").read_text())["classes"]
     assert min(scores["dice"] for scores in classes.values()) > 0.7

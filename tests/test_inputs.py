@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from helpers import (
     AFFINE,
-    LEARNS,
     SHAPE,
+    STORED,
     ball,
     dice,
     load,
@@ -122,7 +122,7 @@ def test_predictions_carry_the_users_label_values(tmp_path, values):
     data = write_folder(
         tmp_path / "data", make=lambda seed: (scan(seed)[0], np.array(values, np.float32)[scan(seed)[1]])
     )
-    (file,) = predict(train(data, tmp_path / "run", **LEARNS), data / "images" / "case5.nii.gz", tmp_path / "out")
+    (file,) = predict(train(data, tmp_path / "run", **STORED), data / "images" / "case5.nii.gz", tmp_path / "out")
     assert set(np.unique(load(file)[0])) == set(values)
 
 
@@ -134,7 +134,7 @@ def test_a_mixed_cohort_is_predicted_on_each_scans_own_grid(data, tmp_path):
     }
     for name, (array, affine) in extras.items():
         save(data / "images" / name, array, affine)
-    predict(train(data, tmp_path / "run", **LEARNS), data, tmp_path / "out")
+    predict(train(data, tmp_path / "run", **STORED), data, tmp_path / "out")
     for name, (array, affine) in extras.items():
         predicted, grid = load(tmp_path / "out" / name)
         np.testing.assert_allclose(grid, affine, atol=1e-5)
@@ -172,7 +172,7 @@ def test_every_piece_of_a_paired_structure_survives(tmp_path):
         return np.where(label == 2, 400 - image, image), np.minimum(label, 1)
 
     data = write_folder(tmp_path / "data", make=kidneys)
-    (file,) = predict(train(data, tmp_path / "run", **LEARNS), data / "images" / "case5.nii.gz", tmp_path / "out")
+    (file,) = predict(train(data, tmp_path / "run", **STORED), data / "images" / "case5.nii.gz", tmp_path / "out")
     for piece in (1, 2):
         assert load(file)[0][scan(5)[1] == piece].mean() > 0.8
 

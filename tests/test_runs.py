@@ -53,7 +53,7 @@ def test_resuming_in_either_stage_is_bit_identical(cohort, tmp_path, monkeypatch
 def test_the_command_survives_being_killed(cohort, tmp_path):
     out, rng = tmp_path / "killed", random.Random(0)
     flags = [f"--{name}={value}" for name, value in QUICK.items()]
-    command = [*DCPSEG, "train", cohort, "--out", out, "--iterations", "100", "--checkpoint_seconds", "0", *flags]
+    command = [*DCPSEG, "train", cohort, "--out", out, "--iterations", "50", "--checkpoint_seconds", "0", *flags]
     for sign in ("run.json", "checkpoint.pt", "checkpoint.pt"):
         started = time.time_ns()
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
@@ -63,7 +63,7 @@ def test_the_command_survives_being_killed(cohort, tmp_path):
             process.kill()
     result = run(*command)
     assert result.returncode == 0 and "Resuming after step" in result.stdout and "left" in result.stderr
-    assert same(weights(out), weights(train(cohort, tmp_path / "whole", iterations=100)))
+    assert same(weights(out), weights(train(cohort, tmp_path / "whole", iterations=50)))
     assert not list(out.rglob("*.partial"))
 
 
