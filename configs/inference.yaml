@@ -32,6 +32,7 @@ patch_size: [24, 40, 32]
 strides: [[2, 2, 2], [2, 2, 2], [1, 2, 2]]
 width: 8
 max_width: 64
+depths: [1, 2, 3]
 whole_scans: true
 mirror_axes: []
 window_stride: [3, 5, 4]
@@ -61,6 +62,7 @@ network_def:
   strides: "@strides"
   width: "@width"
   max_width: "@max_width"
+  depths: "@depths"
   head_dropout: 0.0
   head_gain: 4.0
   background_logit: 3.0

@@ -39,6 +39,7 @@ patch_size: $@plan.patch_size
 strides: $@plan.strides
 width: $@plan.width
 max_width: $@plan.max_width
+depths: $@plan.depths
 whole_scans: $@plan.whole_scans
 whole_in_training: $@plan.whole_in_training
 window_stride: $@plan.window_stride
@@ -102,6 +103,7 @@ network_def:
   strides: "@strides"
   width: "@width"
   max_width: "@max_width"
+  depths: "@depths"
   dropout: 0.2
   head_dropout: 0.0
   head_gain: 4.0

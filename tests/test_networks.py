@@ -17,6 +17,7 @@ NETWORKS = {
     "vnet": (lambda: VNet(strides=[[2, 2, 2]] * 2, dropout=0, head_dropout=0), (16, 16, 12)),
     "vnet, thick": (lambda: VNet(strides=[[1, 2, 2], [2, 2, 2]], dropout=0, head_dropout=0), (6, 20, 12)),
     "vnet, instance": (lambda: VNet(strides=[[2, 2, 2]] * 2, norm="instance", dropout=0, head_dropout=0), (16, 16, 12)),
+    "vnet, shallow": (lambda: VNet(strides=[[2, 2, 2]] * 2, depths=(0, 1), dropout=0, head_dropout=0), (16, 16, 12)),
     "unet 3d": (lambda: UNet(3, 1, 2, (8, 12, 24), norm="instance"), (12, 12, 20)),
     "unet 2d": (lambda: UNet(2, 1, 2, (16, 32, 64), act="leakyrelu", narrow=True, head_kernel=3), (36, 28)),
 }

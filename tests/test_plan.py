@@ -188,6 +188,12 @@ def test_the_batch_grows_only_once_the_patch_holds_the_scan(tmp_path):
     assert plan(data, minutes=2, patch_size=[16, 16, 16])["batch_size"] == 4
 
 
+def test_only_a_very_small_budget_gets_the_shallow_network(cohort):
+    assert plan(cohort, speed=3e5, minutes=10)["depths"] == [0, 1, 2]
+    for speed, settings in ((3e5, {"minutes": 60}), (8e7, {"minutes": 1}), (3e5, {"minutes": 10, "variant": "paper"})):
+        assert plan(cohort, speed, **settings)["depths"] == [1, 2, 3]
+
+
 def test_with_no_budget_one_is_chosen(cohort):
     assert 1 <= plan(cohort)["minutes"] <= 60 and plan(cohort, speed=10)["minutes"] == 60
 

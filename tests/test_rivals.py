@@ -16,6 +16,7 @@ from dcpseg.scripts.networks.branches import Decoder, encoder, other_upsamplings
 BRANCHED = ["dtc", "urpc", "mc-net-plus", "ss-net", "cc-net", "caml", "caussl", "generic-ssl"]
 RIVALS = [*BRANCHED, "ac-mt"]
 SMALL = {"patch_size": [8, 8, 8], "strides": [[2, 2, 2], [2, 2, 1]], "batch_size": 2}
+SHALLOW = SMALL | {"depths": [0, 1]}
 FEWER_PASSES = {"caussl": {"method_def::turn": 2}, "generic-ssl": {"method_def::sampling_steps": 2}}
 FLAT_UNET = {"preset": "acdc", "slice_size": [16, 16], "patch_size": [16, 16], "batch_size": 2, "full_network": True}
 FLAT_UNET |= {"strides": [[2, 2], [2, 2]], "network_def::widths": [4, 8, 16], "network_def::dropout": [0.1] * 3}
@@ -59,7 +60,7 @@ def test_resuming_is_exact_and_leaves_the_plain_network(channels, tmp_path, monk
     components(channels, tmp_path / "plain", **SMALL)["network_def"].load_state_dict(whole)
 
 
-@pytest.mark.parametrize("layout", [SMALL, FLAT_UNET], ids=["V-Net", "2D U-Net"])
+@pytest.mark.parametrize("layout", [SMALL, SHALLOW, FLAT_UNET], ids=["V-Net", "shallow V-Net", "2D U-Net"])
 @pytest.mark.parametrize("method", RIVALS)
 def test_every_weight_has_a_gradient_and_the_host_reads_nothing(cohort, tmp_path, method, layout):
     """Several processes need a gradient for every weight, in both stages."""

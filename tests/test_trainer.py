@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import LEARNS, components, same, save, scan, train, weights, write_folder
+from helpers import LEARNS, STORED, components, same, save, scan, train, weights, write_folder
 from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedTrainer
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -92,7 +92,7 @@ def test_no_hidden_or_held_out_label_reaches_training(cohort, tmp_path):
 
 
 def test_pseudo_label_dice_is_logged_without_changing_training(tmp_path):
-    data, settings = write_folder(tmp_path / "data", 6, 0), {"labeled": 2, "log_interval": 10, **LEARNS}
+    data, settings = write_folder(tmp_path / "data", 6, 0), {"labeled": 2, "log_interval": 10, **STORED}
     plain = train(data, tmp_path / "plain", **settings)
     watched = train(data, tmp_path / "watched", log_pseudo_dice=True, **settings)
     assert same(weights(plain), weights(watched))
@@ -100,6 +100,12 @@ def test_pseudo_label_dice_is_logged_without_changing_training(tmp_path):
     for rule in ("sse", "loose", "strict", "one_teacher"):
         assert 0.5 < scalars(watched)[f"pseudo_dice/{rule}"][-1] < 1
     assert scalars(watched)["pseudo_dice/ccm"] != scalars(watched)["pseudo_dice/sse"]
+
+
+def test_the_shallow_network_learns_and_is_handed_on(cohort, tmp_path):
+    run = train(cohort, tmp_path / "run", depths=[0, 1], **LEARNS)
+    assert json.loads((run / "test" / "summary.json").read_text())["mean"]["dice"] > 0.8
+    assert weights(train(cohort, tmp_path / "next", init=run)).keys() == weights(run).keys()
 
 
 def test_pseudo_label_dice_needs_hidden_labels(cohort, tmp_path):

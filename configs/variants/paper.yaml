@@ -26,6 +26,7 @@ pseudo_warp:
   device: $@hardware.device
 width: 16
 max_width: 256
+depths: [1, 2, 3]
 network_def::dropout: 0.5
 clip_intensity: true
 crop_blank: false

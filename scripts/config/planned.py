@@ -178,6 +178,14 @@ PLAN = Section(
             jobs=TRAIN + PREDICT,
         ),
         _planned(
+            "depths",
+            list_of(INDEX),
+            "Sets the number of convolutions at each level of the network, from the finest. The last number serves "
+            "all deeper levels. With 0 first, the finest level has only the network's first convolution. The plan "
+            "takes 0, 1, 2 for a very small budget, such as ten minutes on one core, and otherwise 1, 2, 3.",
+            jobs=TRAIN + PREDICT,
+        ),
+        _planned(
             "max_width",
             COUNT,
             "Limits the number of features at the deeper levels. The plan takes 8 times `width`, or 16 times for a "

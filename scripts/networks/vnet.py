@@ -16,7 +16,8 @@ class VNet(nn.Module):
         strides: one entry per step down. An axis that the first step leaves alone has thick slices,
             and its kernels are flat until it has been halved or the bottom is reached.
         width: channels at the first level; they double at each step down, up to `max_width`.
-        depths: convolutions per level; the last entry serves every deeper level.
+        depths: convolutions per level; the last entry serves every deeper level. If the first is 0, the finest
+            level has a convolution only on the way down, and a bare ReLU after its skip.
         dropout: channel dropout after the bottom level.
         head_dropout: channel dropout before the head.
         head_gain: multiplies the logits, from weights as much smaller, so that the head learns faster.
@@ -64,6 +65,9 @@ class VNet(nn.Module):
             self.down.append(unit(conv(here, below, step, step), below))
             self.up.insert(0, unit(transposed(below, here, step, step), here))
             self.decode.insert(0, stack(here, level))
+        if steps and depths[0] == 0:
+            del self.up[-1][-1]
+            self.decode[-1] = nn.ReLU(inplace=True)
         self.bottom = stack(widths[-1] if steps else in_channels, len(steps))
         self.dropout = Dropout["dropout", spatial_dims](float(dropout))
         self.head_dropout = Dropout["dropout", spatial_dims](float(head_dropout))

@@ -19,6 +19,8 @@ THICK_COST = 2  # a network that halves only two axes takes about twice the work
 WIDTHS = 8, 16  # channels at the network's first level, for a small and for a large budget
 NARROW_SPEED = 2.4  # how many times faster the narrow network trains
 NARROW_STEP = 200_000  # voxels: where the wide network's step would be smaller, context and steps are worth more
+DEPTHS = [0, 1, 2], [1, 2, 3]  # convolutions per level, for a very small budget and for any other
+SHALLOW_STEP = 120_000  # voxels: where the wide network's step would be smaller, more steps are worth more than depth
 DETAILED = 8  # voxels across the thinnest structure, below which a coarser spacing begins to cost accuracy
 CROPPED_VIEW = 3  # to keep that detail, a patch may hold as little as a third of the target and its surroundings
 FEWEST_ACROSS = 2  # voxels through a structure along any one axis, so that resampling cannot lose it
@@ -38,10 +40,14 @@ def _step_voxels(minutes: float, work_per_second: float) -> float:
     return math.sqrt(VOXELS_PER_STEP * work_per_second * 60 * minutes)
 
 
-def plan_width(plan: Plan, minutes: float, work_per_second: float) -> float:
-    """Returns how many times faster than the wide network this one trains."""
+def plan_network(plan: Plan, minutes: float, work_per_second: float) -> float:
+    """Returns how many times faster its width makes the network. What fewer convolutions save goes to more steps."""
+    step_voxels = _step_voxels(minutes, work_per_second)
+    shallow, deep = DEPTHS
+    reason = "convolutions per level: a very small budget is better spent on more steps"
+    plan.choose("depths", list(shallow if step_voxels < SHALLOW_STEP else deep), reason)
     narrow, wide = WIDTHS
-    is_small = _step_voxels(minutes, work_per_second) < NARROW_STEP
+    is_small = step_voxels < NARROW_STEP
     reason = "channels at the first level: a small budget is better spent on more and larger steps"
     return NARROW_SPEED if plan.choose("width", narrow if is_small else wide, reason) <= narrow else 1
 

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..io.volume import THICK
 from .choices import Plan
 from .intensity import plan_intensity
-from .patch import plan_patch, plan_width
+from .patch import plan_network, plan_patch
 from .pieces import plan_pieces
 from .sliding_windows import plan_sliding_windows
 from .symmetry import plan_symmetry
@@ -34,7 +34,7 @@ def make_plan(survey: Survey, settings: dict[str, Any], hardware: "Hardware") ->
     plan_intensity(plan, survey)
     spacings = _plan_geometry(plan, survey)
     minutes = settings["minutes"] or LONGEST_DEFAULT_MINUTES
-    work_per_second *= plan_width(plan, minutes, work_per_second)
+    work_per_second *= plan_network(plan, minutes, work_per_second)
     plan_patch(plan, survey, spacings, minutes, work_per_second, hardware.fitting_voxels(len(plan.settings["classes"])))
     plan_symmetry(plan, survey)
     steps_per_minute = 60 * work_per_second / (plan.settings["batch_size"] * math.prod(plan.settings["patch_size"]))
