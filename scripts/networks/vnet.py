@@ -66,7 +66,8 @@ class VNet(nn.Module):
             self.up.insert(0, unit(transposed(below, here, step, step), here))
             self.decode.insert(0, stack(here, level))
         if steps and depths[0] == 0:
-            del self.up[-1][-1]
+            *layers, _ = self.up[-1].children()  # its ReLU moves behind the skip
+            self.up[-1] = nn.Sequential(*layers)
             self.decode[-1] = nn.ReLU(inplace=True)
         self.bottom = stack(widths[-1] if steps else in_channels, len(steps))
         self.dropout = Dropout["dropout", spatial_dims](float(dropout))
