@@ -1,6 +1,5 @@
 """The measurements that the audit and the plan are made from. All are in canonical axes and the scan's voxels."""
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -220,11 +219,13 @@ def measure_image(image: Volume, modality: str = "") -> ImageFacts:
 
 def copied_channels(channels: np.ndarray) -> list[str]:
     """In words, each channel that repeats an earlier one, as when one sequence stands in for a missing one."""
-    originals: dict[int, int] = {}
-    for first, second in itertools.combinations(range(len(channels)), 2):
-        if np.array_equal(channels[first], channels[second], equal_nan=True) and not _is_constant(channels[first]):
-            originals.setdefault(second, first)
-    return [f"channel {copy} repeats channel {original}" for copy, original in originals.items()]
+    first_by_sample: dict[bytes, int] = {}  # so that only the channels that look alike are compared in full
+    copies = []
+    for index, channel in enumerate(channels):
+        first = first_by_sample.setdefault(finite_sample(channel).tobytes(), index)
+        if first != index and np.array_equal(channels[first], channel, equal_nan=True) and not _is_constant(channel):
+            copies.append(f"channel {index} repeats channel {first}")
+    return copies
 
 
 def _percentiles(sample: np.ndarray) -> np.ndarray:

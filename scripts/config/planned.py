@@ -179,10 +179,10 @@ PLAN = Section(
         ),
         _planned(
             "depths",
-            list_of(INDEX),
+            list_of(INDEX, 1, 2, 3, 4, 5, 6),
             "Sets the number of convolutions at each level of the network, from the finest. The last number serves "
             "all deeper levels. With 0 first, the finest level has only the network's first convolution. The plan "
-            "takes 0, 1, 2 for a very small budget, such as ten minutes on one core, and otherwise 1, 2, 3.",
+            "takes 0, 1, 2 for a very small budget, such as ten minutes on one slow core, and otherwise 1, 2, 3.",
             jobs=TRAIN + PREDICT,
         ),
         _planned(
