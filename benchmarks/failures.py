@@ -17,7 +17,8 @@ from dcpseg.scripts.model.run import RunFolder
 from dcpseg.scripts.scoring.statistics import case_dice
 from dcpseg.scripts.tables import markdown_table
 
-WHOLE_SCAN_SETS = "abdomen", "neck", "glioma", "prostate"  # the others are cropped around their target
+from .suite import WHOLE_SCANS
+
 FAILURE = 0.15  # of Dice below the median of the run's scans
 REVIEWED = 0.2  # the share of scans that a user looks at, the most doubtful first
 
@@ -31,9 +32,9 @@ def failures(out: str) -> None:
     for summary in sorted(Path(out).glob("*/dcp-*/test/summary.json")):
         run = summary.parents[1]
         figures[run.parent.name].append(failure_figures(*_judged_and_scored(RunFolder(run))))
-    whole = [name for name in WHOLE_SCAN_SETS if name in figures]
+    whole = [name for name in WHOLE_SCANS if name in figures]
     if not whole:
-        raise SystemExit(f"{out} has no finished DCP run on {', '.join(WHOLE_SCAN_SETS)}.")
+        raise SystemExit(f"{out} has no finished DCP run on {', '.join(WHOLE_SCANS)}.")
     rows = [["Data", "Runs", "Spearman", "Failures", "In the most doubtful fifth", "Most that it can hold"]]
     for title, names in [*((name, [name]) for name in figures), (f"Mean and sum of {', '.join(whole)}", whole)]:
         correlation = fmean(fmean(run[0] for run in figures[name]) for name in names)
