@@ -85,8 +85,9 @@ def test_training_keeps_the_labels_sizes(model):
     np.testing.assert_allclose([kept["1"], kept["2"]], np.median(sizes, 1), atol=0.01)
 
 
-def test_the_benchmarks_figures():
-    figures = runpy.run_path(str(REPOSITORY / "benchmarks" / "failures.py"))["failure_figures"]
+def test_the_benchmarks_figures(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY)
+    figures = runpy.run_module("benchmarks.failures")["failure_figures"]
     scores = np.array([0.1, 0.2, 0.3, 0.75, 0.8, 0.81, 0.82, 0.83, 0.84, 0.85])
     none = np.zeros(10, bool)
     assert figures(scores, scores > 0.84, scores) == pytest.approx((1, 3, 1, 2))
