@@ -24,7 +24,7 @@ from dcpseg.scripts.scoring.statistics import case_dice
 from dcpseg.scripts.tables import markdown_table
 
 from .simulated import count_slices, on_few_slices, suite_cohort, with_undrawn_classes, write_datalist
-from .suite import listed, mean_dice, scores_of, volume_errors
+from .suite import listed, mean_dice, scores_of, train_once, volume_errors
 
 Seeds = int | Sequence[int]
 NESTED = {"hippocampus": [1, 2], "anterior": [1]}
@@ -82,10 +82,7 @@ def suggestions(data: str, labels: str, out: str, seed: int = 0, count: int = 4,
 def _trained(datalist: Path, out: Path, method: str, minutes: float, seed: int) -> Path:
     """The folder with the test scores of a run beside `datalist`."""
     run = datalist.with_name(f"{method}-{minutes:g}-minutes")
-    if not (run / "test" / "summary.json").exists():
-        settings: dict[str, Any] = {"schedule::processor_time": True, "report": False, "cache_dir": out / "cache"}
-        api.train(datalist, run, method=method, minutes=minutes, seed=seed, **settings)
-    return run / "test"
+    return train_once(datalist, run, out, method=method, minutes=minutes, seed=seed)
 
 
 def _row(words: Sequence[object], scores: list[Path], baseline: list[Path]) -> list[str]:

@@ -59,18 +59,19 @@ def scores_of(data: Path, out: Path, name: str, method: str, minutes: float, see
     """The folder with a run's test scores."""
     source, split = SETS[name]
     run = out / name / f"{method}-{minutes:g}-minutes-seed-{seed}"
-    return _trained(data / source, run, out / "cache", method=method, minutes=minutes, seed=seed, **split)
+    return train_once(data / source, run, out, method=method, minutes=minutes, seed=seed, **split)
 
 
 def ceiling_scores(data: Path, out: Path, name: str, minutes: float, seed: int) -> Path:
     """As `scores_of`, for a run in which no label is hidden."""
     run = out / name / f"every-label-{minutes:g}-minutes-seed-{seed}"
-    return _trained(data / name / "all.json", run, out / "cache", method="supervised", minutes=minutes, seed=seed)
+    return train_once(data / name / "all.json", run, out, method="supervised", minutes=minutes, seed=seed)
 
 
-def _trained(source: Path, run: Path, cache: Path, **settings: Any) -> Path:
+def train_once(source: Path, run: Path, out: Path, **settings: Any) -> Path:
+    """The folder with the test scores of `run`, which is trained unless it is finished. `out` holds the cache."""
     if not (run / "test" / "summary.json").exists():
-        api.train(source, run, report=False, cache_dir=cache, **settings | {"schedule::processor_time": True})
+        api.train(source, run, report=False, cache_dir=out / "cache", **settings | {"schedule::processor_time": True})
     return run / "test"
 
 
